@@ -1,0 +1,34 @@
+"""Exact inference in graphical models, from a laptop to a cluster."""
+
+import importlib
+from typing import Any
+
+__version__ = "0.1.0"
+
+# Names load on first use, so that `rayjt --help` imports nothing heavy.
+_HOMES = {
+    "Calibrator": "rayjt.inference.calibrator",
+    "Error": "rayjt.model.errors",
+    "Factor": "rayjt.model.network",
+    "ImpossibleEvidence": "rayjt.model.errors",
+    "InputError": "rayjt.model.errors",
+    "Model": "rayjt.model.network",
+    "Posterior": "rayjt.inference.posterior",
+    "TooLarge": "rayjt.model.errors",
+    "learn": "rayjt.structure.learning",
+    "load": "rayjt.formats.files",
+    "load_evidence": "rayjt.formats.evidence",
+    "save": "rayjt.formats.files",
+}
+__all__ = sorted(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'rayjt' has no attribute {name!r}")
+    value = globals()[name] = getattr(importlib.import_module(_HOMES[name]), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,1 @@
+"""The calibrator and its queries."""

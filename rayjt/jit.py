@@ -1,0 +1,148 @@
+"""Numba on demand: the same functions run as plain Python or as cached machine code.
+
+Importing Numba costs more than a small job does, so nothing here imports it before the first compiled call.
+"""
+
+import functools
+import hashlib
+import logging
+import os
+import sys
+import tempfile
+import threading
+from collections.abc import Callable
+from contextvars import ContextVar
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+#: While true, `entry` functions run as plain Python in this thread.
+interpreting: ContextVar[bool] = ContextVar("interpreting", default=False)
+
+_lock = threading.RLock()
+_pending: list[Callable[[], object]] = []
+_OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+def on_load(register: F) -> F:
+    """Call `register` once, before the next compiled call: the place for Numba overloads and intrinsics."""
+    _pending.append(register)
+    return register
+
+
+def helper(function: F) -> F:
+    """Let compiled code call `function`. It cannot allocate arrays, and so pays for no reference counting."""
+    return _make_callable(function, _nrt=False)
+
+
+def inlined(function: F) -> F:
+    """A `helper` that is merged into its callers, for the innermost loops."""
+    return _make_callable(function, _nrt=False, forceinline=True)
+
+
+def allocating(function: F) -> F:
+    """A `helper` that may allocate and return arrays."""
+    return _make_callable(function, _nrt=True)
+
+
+def _make_callable(function: F, **options: bool) -> F:
+    def register() -> None:
+        from numba.extending import register_jitable
+
+        register_jitable(**_OPTIONS, **options)(function)
+
+    on_load(register)
+    return function
+
+
+def entry(function: F) -> F:
+    """Compile `function` on its first call from Python. It releases the GIL, and its machine code is cached.
+
+    Compiled code cannot call an entry: put what both need in a `helper`.
+    """
+    machine_code: Any = None
+
+    @functools.wraps(function)
+    def call(*arguments: Any) -> Any:
+        nonlocal machine_code
+        if interpreting.get():
+            return function(*arguments)
+        if machine_code is None:
+            machine_code = _dispatcher(function)
+        return machine_code(*arguments)
+
+    return cast(F, call)
+
+
+def is_loaded() -> bool:
+    """Whether this process has already paid for importing Numba."""
+    return "numba" in sys.modules
+
+
+@functools.cache
+def cache_root() -> Path:
+    """The folder for compiled code: `RAYJT_CACHE`, else the user's cache, else a private temporary one."""
+    user_cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    root = Path(os.environ.get("RAYJT_CACHE") or Path(user_cache, "rayjt"))
+    try:
+        root.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=root).close()
+    except OSError:
+        import atexit
+        import shutil
+
+        root = Path(tempfile.mkdtemp(prefix="rayjt-cache-"))
+        atexit.register(shutil.rmtree, root, ignore_errors=True)
+    return root
+
+
+def _dispatcher(function: Callable[..., Any]) -> Any:
+    with _lock:
+        import numba
+
+        _announce_compiling()
+        while _pending:
+            _pending.pop(0)()
+        users_folder = numba.config.CACHE_DIR  # type: ignore[attr-defined]
+        numba.config.CACHE_DIR = str(cache_root() / _source_digest(function))  # type: ignore[attr-defined]
+        try:
+            return numba.njit(cache=True, nogil=True, **_OPTIONS)(function)  # type: ignore[call-overload]
+        finally:
+            numba.config.CACHE_DIR = users_folder  # type: ignore[attr-defined]
+
+
+def _source_digest(function: Callable[..., Any]) -> str:
+    """Digest the rayjt modules that `function` can reach. Numba alone would miss an edit to a helper's file."""
+    reached, waiting = set(), [function.__module__]
+    while waiting:
+        name = waiting.pop()
+        if name in reached:
+            continue
+        reached.add(name)
+        for value in list(vars(sys.modules[name]).values()):
+            source = value.__name__ if isinstance(value, type(sys)) else getattr(value, "__module__", None)
+            if isinstance(source, str) and source.startswith("rayjt."):
+                waiting.append(source)
+    digest = hashlib.sha256()
+    for name in sorted(reached):
+        digest.update(Path(str(sys.modules[name].__file__)).read_bytes())
+    return digest.hexdigest()[:16]
+
+
+@functools.cache
+def _announce_compiling() -> None:
+    from numba.core import event
+
+    class FirstCompilation(event.Listener):
+        said = False
+
+        def on_start(self, started: Any) -> None:
+            if not self.said and started.data["dispatcher"].py_func.__module__.startswith("rayjt."):
+                self.said = True
+                logging.getLogger("rayjt").info("Compiling for this machine; later runs reuse the result.")
+
+        def on_end(self, ended: Any) -> None:
+            pass
+
+    event.register("numba:compile", FirstCompilation())

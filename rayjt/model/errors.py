@@ -1,0 +1,38 @@
+"""The errors that rayjt raises on purpose."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class Error(Exception):
+    """Base of every error that rayjt raises on purpose."""
+
+    exit_status = 1
+
+
+class InputError(Error, ValueError):
+    """A model, file, evidence or option that cannot be used as given."""
+
+    exit_status = 2
+
+
+class ImpossibleEvidence(Error):
+    """The evidence has probability zero under the model."""
+
+    exit_status = 3
+
+
+class TooLarge(Error):
+    """The job needs more memory or time than it may use."""
+
+    exit_status = 4
+
+
+def suggest(name: object, known: Iterable[str]) -> str:
+    """The sentence that follows "unknown NAME": the nearest known name, or else the first few."""
+    names = list(known)
+    folded = {candidate.casefold(): candidate for candidate in names}
+    nearest = difflib.get_close_matches(str(name).strip().casefold(), folded, n=1)
+    if nearest:
+        return f"Did you mean {folded[nearest[0]]!r}?"
+    return f"Known: {', '.join(map(repr, names[:8]))}{', ...' if len(names) > 8 else '.'}"

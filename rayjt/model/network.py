@@ -1,0 +1,247 @@
+"""Discrete Bayesian and Markov networks."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from types import MappingProxyType
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from rayjt.model.errors import InputError, suggest
+
+#: Published tables are rounded, so a row this close to summing to one is renormalised.
+ROW_TOLERANCE = 0.02
+
+
+class Factor(NamedTuple):
+    """A table with one axis a variable. In a Bayesian network the last variable is the child."""
+
+    variables: tuple[str, ...]
+    table: np.ndarray
+
+
+class Arrays(NamedTuple):
+    """A model by number. Factor f has the variables `scopes[scope_start[f]:scope_start[f + 1]]`,
+    and the entries `values[table_start[f]:table_start[f + 1]]`, last variable fastest."""
+
+    cardinalities: np.ndarray
+    scope_start: np.ndarray
+    scopes: np.ndarray
+    table_start: np.ndarray
+    values: np.ndarray
+
+
+class Model:
+    """An unchanging product of factors over discrete variables. Build one with `bayesian` or `markov`.
+
+    The constructor takes the tables as they are. `directed` says that each variable is the last of exactly one
+    factor. `hidden` names auxiliary variables, such as those inside a noisy-max node, that no result shows.
+    """
+
+    def __init__(
+        self,
+        states: Mapping[str, Iterable[str] | int],
+        factors: Iterable[tuple[Sequence[str], ArrayLike]],
+        *,
+        directed: bool = False,
+        hidden: Iterable[str] = (),
+        name: str = "",
+    ) -> None:
+        self.name = name
+        self.directed = directed
+        self.hidden = frozenset(hidden)
+        labels = {_text(variable): _labels(variable, given) for variable, given in states.items()}
+        if not labels:
+            raise InputError("The model has no variables.")
+        self._labels = dict(sorted(labels.items(), key=lambda item: item[0] in self.hidden))
+        #: Every variable in the order of `arrays`: the hidden ones come last.
+        self.variables = tuple(self._labels)
+        self.index = {variable: number for number, variable in enumerate(self.variables)}
+        self._visible = {v: s for v, s in labels.items() if v not in self.hidden} if self.hidden else self._labels
+        self.arrays = self._flatten(factors)
+        self._check_entries()
+        if directed:
+            self._check_acyclic()
+
+    @classmethod
+    def markov(
+        cls,
+        states: Mapping[str, Iterable[str] | int],
+        factors: Iterable[tuple[Sequence[str], ArrayLike]],
+        *,
+        name: str = "",
+    ) -> "Model":
+        """A Markov network from `(variables, table)` pairs. A number of states n stands for "0" to "n-1"."""
+        return cls(states, factors, name=name)
+
+    @classmethod
+    def bayesian(
+        cls,
+        states: Mapping[str, Iterable[str] | int],
+        tables: Mapping[str, tuple[Sequence[str], ArrayLike]],
+        *,
+        hidden: Iterable[str] = (),
+        name: str = "",
+    ) -> "Model":
+        """A Bayesian network from `{child: (parents, table)}`, each table shaped (parents..., child).
+
+        A row within 2% of summing to one is renormalised; any other is refused.
+        """
+        families = [((*_names(parents), child), table) for child, (parents, table) in tables.items()]
+        model = cls(states, families, directed=True, hidden=hidden, name=name)
+        model._normalise_rows()
+        return model
+
+    @property
+    def states(self) -> Mapping[str, tuple[str, ...]]:
+        """The states of each variable that results show, in the order given."""
+        return MappingProxyType(self._visible)
+
+    @property
+    def all_states(self) -> Mapping[str, tuple[str, ...]]:
+        """`states`, and those of the hidden variables."""
+        return MappingProxyType(self._labels)
+
+    @cached_property
+    def factors(self) -> tuple[Factor, ...]:
+        """The factors, with read-only tables."""
+        return tuple(map(self._factor, range(len(self.arrays.scope_start) - 1)))
+
+    @cached_property
+    def parents(self) -> dict[str, tuple[str, ...]]:
+        """Each variable's parents; empty for a Markov network."""
+        return {f.variables[-1]: f.variables[:-1] for f in self.factors} if self.directed else {}
+
+    @cached_property
+    def is_normalised(self) -> bool:
+        """Whether this is a Bayesian network whose every row sums to one, which a UAI file does not promise."""
+        return self.directed and bool(np.all(np.abs(self._row_sums()[0] - 1) < 1e-12))
+
+    def number(self, variable: str) -> int:
+        """The position of a variable that users may name."""
+        if variable not in self._visible:
+            raise InputError(f"Unknown variable {variable!r}. {suggest(variable, self._visible)}")
+        return self.index[variable]
+
+    def __repr__(self) -> str:
+        kind = "Bayesian" if self.directed else "Markov"
+        title = f" {self.name!r}" if self.name else ""
+        return f"<{kind} network{title}: {len(self._visible)} variables, {len(self.arrays.values)} entries>"
+
+    def _factor(self, number: int) -> Factor:
+        cardinalities, scope_start, scopes, table_start, values = self.arrays
+        scope = scopes[scope_start[number] : scope_start[number + 1]]
+        table = values[table_start[number] : table_start[number + 1]].reshape(cardinalities[scope])
+        table.flags.writeable = False
+        return Factor(tuple(self.variables[v] for v in scope.tolist()), table)
+
+    def _flatten(self, factors: Iterable[tuple[Sequence[str], ArrayLike]]) -> Arrays:
+        cardinalities = [len(labels) for labels in self._labels.values()]
+        scopes: list[int] = []
+        scope_start, table_start, tables = [0], [0], [np.empty(0)]
+        for variables, given in factors:
+            names = _names(variables)
+            try:
+                scope = [self.index[variable] for variable in names]
+                table = np.asarray(given, dtype=np.float64)
+            except KeyError as error:
+                unknown = error.args[0]
+                cause = f"names an unknown variable {unknown!r}. {suggest(unknown, self._labels)}"
+                raise InputError(f"{self._title(names)} {cause}") from None
+            except (TypeError, ValueError, OverflowError) as error:
+                raise InputError(f"{self._title(names)} is not an array of numbers: {error}") from None
+            if len(set(scope)) < len(scope):
+                raise InputError(f"{self._title(names)} names a variable twice.")
+            shape = tuple([cardinalities[v] for v in scope])
+            if table.shape != shape:
+                raise InputError(f"{self._title(names)} has shape {table.shape}, but its variables need {shape}.")
+            scopes += scope
+            scope_start.append(len(scopes))
+            table_start.append(table_start[-1] + table.size)
+            tables.append(table.ravel())
+        numbers = (np.array(a, dtype=np.int64) for a in (cardinalities, scope_start, scopes, table_start))
+        return Arrays._make((*numbers, np.concatenate(tables)))
+
+    def _title(self, variables: Sequence[str]) -> str:
+        if self.directed and variables:
+            return f"The table of {variables[-1]!r}"
+        return f"The factor over ({', '.join(map(str, variables))})"
+
+    def _locate(self, entry: int) -> tuple[str, list[str]]:
+        """The title of the table that holds an entry, and the entry's `variable=state` labels."""
+        number = int(np.searchsorted(self.arrays.table_start, entry, side="right")) - 1
+        variables, table = self._factor(number)
+        position = np.unravel_index(entry - self.arrays.table_start[number], table.shape)
+        return self._title(variables), [f"{v}={self._labels[v][s]}" for v, s in zip(variables, position)]
+
+    def _check_entries(self) -> None:
+        values = self.arrays.values
+        bad = np.flatnonzero(~((values >= 0) & (values < np.inf)))
+        if len(bad):
+            title, place = self._locate(int(bad[0]))
+            value = values[bad[0]]
+            kind = "a NaN" if np.isnan(value) else "a negative" if value < 0 else "an infinite"
+            raise InputError(f"{title} has {kind} entry ({value}) at ({', '.join(place)}).")
+
+    def _check_acyclic(self) -> None:
+        starts, scopes = self.arrays.scope_start.tolist(), self.arrays.scopes.tolist()
+        parents: dict[int, list[int]] = {}
+        for start, stop in zip(starts, starts[1:]):
+            if start == stop:
+                raise InputError("A Bayesian network cannot have a table over no variables.")
+            if scopes[stop - 1] in parents:
+                raise InputError(f"Variable {self.variables[scopes[stop - 1]]!r} has two tables.")
+            parents[scopes[stop - 1]] = scopes[start : stop - 1]
+        for number, variable in enumerate(self.variables):
+            if number not in parents:
+                raise InputError(f"Variable {variable!r} has no table.")
+        if any(parent > child for child, family in parents.items() for parent in family):
+            import graphlib
+
+            try:
+                graphlib.TopologicalSorter(parents).prepare()
+            except graphlib.CycleError as error:
+                cycle = " -> ".join(self.variables[v] for v in error.args[1][:20])
+                raise InputError(f"The network has a cycle: {cycle}.") from None
+
+    def _row_sums(self) -> tuple[np.ndarray, np.ndarray]:
+        """The sum and the length of every row of a Bayesian network."""
+        cardinalities, scope_start, scopes, table_start, values = self.arrays
+        widths = cardinalities[scopes[scope_start[1:] - 1]]
+        lengths = np.repeat(widths, np.diff(table_start) // widths)
+        return np.add.reduceat(values, np.cumsum(lengths) - lengths), lengths
+
+    def _normalise_rows(self) -> None:
+        sums, lengths = self._row_sums()
+        bad = np.flatnonzero(np.abs(sums - 1) > ROW_TOLERANCE + 1e-12)
+        if len(bad):
+            title, place = self._locate(int(lengths[: bad[0]].sum()))
+            row = f" in the row ({', '.join(place[:-1])})" if place[:-1] else ""
+            raise InputError(f"{title} sums to {sums[bad[0]]:.6g}{row}, not to 1.")
+        # Rows that are one but for rounding stay as they are, so that saving and loading changes nothing.
+        sums[np.abs(sums - 1) < 1e-15] = 1
+        np.divide(self.arrays.values, np.repeat(sums, lengths), out=self.arrays.values)
+
+
+def _names(variables: Sequence[str]) -> Sequence[str]:
+    return (variables,) if isinstance(variables, str) else variables
+
+
+def _text(variable: Any) -> str:
+    if not isinstance(variable, str):
+        raise InputError(f"Variables are named by text, but {variable!r} is not text.")
+    return variable
+
+
+def _labels(variable: str, given: Iterable[str] | int) -> tuple[str, ...]:
+    if isinstance(given, str):
+        raise InputError(f"The states of {variable!r} must be a list of labels or a count, not {given!r}.")
+    labels = tuple(map(str, range(given) if isinstance(given, int | np.integer) else given))
+    if not labels:
+        raise InputError(f"Variable {variable!r} has no states.")
+    if len(set(labels)) < len(labels):
+        ordered = sorted(labels)
+        repeated = next(a for a, b in zip(ordered, ordered[1:]) if a == b)
+        raise InputError(f"Variable {variable!r} has the state {repeated!r} twice.")
+    return labels

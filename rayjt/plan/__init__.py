@@ -1,0 +1,1 @@
+"""Simplification, search, costs, slicing and placement; no arithmetic."""

@@ -1,0 +1,1 @@
+"""Clique hosts, the scheduler, the in-process and Ray engines, and job submission."""
