@@ -1,0 +1,1 @@
+"""Learning the graph from data: graph laws, scores, moves, chains and diagnostics."""

@@ -1,0 +1,33 @@
+"""Data made ready for learning."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+FAMILIES = ("gaussian", "multinomial", "copula")
+
+
+class Dataset(NamedTuple):
+    """A table by number. `values` is float64, shaped (variables, rows), with NaN in a missing cell.
+
+    A column with `labels` holds positions in them; one with none holds its numbers as they were given. Every
+    multinomial column has labels, and every Gaussian or copula column has an order. The family "prior" has no rows.
+    """
+
+    variables: tuple[str, ...]
+    family: str
+    values: np.ndarray
+    labels: tuple[tuple[str, ...], ...]
+
+    @property
+    def rows(self) -> int:
+        return self.values.shape[1]
+
+    @property
+    def levels(self) -> np.ndarray:
+        """The number of labels of each column."""
+        return np.array([len(labels) for labels in self.labels], dtype=np.int64)
+
+    @property
+    def has_missing(self) -> bool:
+        return bool(np.isnan(self.values).any())

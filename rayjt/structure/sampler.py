@@ -1,0 +1,61 @@
+"""What the chains, checkpoints and results ask of a sampler."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from rayjt.model.network import Model
+
+#: Everything that a chain's future depends on, its random generator included: NumPy arrays and plain numbers.
+State = dict[str, Any]
+#: Arrays by name, such as "precision", or tables by their variables.
+Parameters = dict[str | tuple[str, ...], np.ndarray]
+
+
+class Settings(NamedTuple):
+    """The choices, besides the data and the graph law, that decide what a chain does."""
+
+    graphs: str = "decomposable"
+    sampler: str = "tempered"
+    delta: float = 3.0
+    alpha: float = 1.0
+
+
+class Visits(NamedTuple):
+    """Equally weighted samples: `graphs` as bitsets shaped (samples, variables, words), and a log score for each."""
+
+    graphs: np.ndarray
+    log_scores: np.ndarray
+
+
+class Sampler(Protocol):
+    """A Markov kernel over graphs. It is sent to each worker once, and serves several threads, so it never changes.
+
+    Outside `Visits`, a graph is a symmetric boolean matrix.
+    """
+
+    #: Whether the chain's stationary law is the posterior itself, with no estimated score in it.
+    exact: bool
+    #: Whether `log_scores` are the graphs' log posteriors up to one constant, so that the highest marks the mode.
+    ranks_graphs: bool
+    #: A sentence for the user on how graphs are scored.
+    description: str
+
+    def start(self, seed: np.random.SeedSequence) -> State:
+        """A new chain, at a random graph that the law allows."""
+
+    def advance(self, state: State) -> Visits:
+        """Run one stride in place: a fixed number of steps, worth 2 to 20 ms, and always as many samples."""
+
+    def adapt(self, state: State, strides: int) -> None:
+        """Tune the kernel in place. Called when the chain has run 1, 2, 4, 8, ... strides."""
+
+    def parameter_means(self, graph: np.ndarray, states: Sequence[State]) -> Parameters:
+        """Posterior means given a graph. `states` are the chains' last, for samplers with latent data."""
+
+    def draw_parameters(self, graph: np.ndarray, states: Sequence[State], rng: np.random.Generator) -> Parameters:
+        """One posterior draw given a graph."""
+
+    def to_model(self, graph: np.ndarray, states: Sequence[State]) -> Model:
+        """The fitted discrete model on a graph; an InputError for data that is not categorical."""
