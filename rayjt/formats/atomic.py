@@ -1,0 +1,59 @@
+"""Output files that appear whole or not at all."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from rayjt.model.errors import InputError
+
+AnyPath = str | os.PathLike[str]
+
+
+def check_output(path: AnyPath, inputs: Iterable[AnyPath | None] = ()) -> None:
+    """Refuse an output that cannot be written or would replace an input. Call it before long work."""
+    if os.path.isdir(path):
+        raise InputError(f"Cannot write {path}: it is a folder.")
+    if _is_stream(path):
+        return
+    folder = Path(os.path.realpath(path)).parent
+    if not os.path.isdir(folder):
+        raise InputError(f"Cannot write {path}: there is no folder {folder}.")
+    exists = os.path.exists(path)
+    if exists and any(source and os.path.exists(source) and os.path.samefile(source, path) for source in inputs):
+        raise InputError(f"Cannot write {path}: it is one of the inputs. Choose another name.")
+    if not os.access(folder, os.W_OK) or (exists and not os.access(path, os.W_OK)):
+        raise InputError(f"Cannot write {path}: permission denied.")
+
+
+@contextmanager
+def replacing(path: AnyPath, inputs: Iterable[AnyPath | None] = ()) -> Iterator[Path]:
+    """Give a temporary path of the same name to write to, and move it to `path` if the block succeeds.
+
+    A link is followed, and a replaced file keeps its permissions. A device or a pipe is written to at the end.
+    """
+    check_output(path, inputs)
+    stream = _is_stream(path)
+    target = Path(os.path.realpath(path))
+    try:
+        scratch = tempfile.TemporaryDirectory(prefix=".rayjt-", dir=None if stream else target.parent)
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}.") from None
+    with scratch:
+        temporary = Path(scratch.name, Path(path).name)
+        yield temporary
+        with open(temporary, "rb") as written:
+            if stream:
+                with open(path, "wb") as device:
+                    shutil.copyfileobj(written, device)
+                return
+            os.fsync(written.fileno())
+        if target.exists():
+            shutil.copymode(target, temporary)
+        os.replace(temporary, target)
+
+
+def _is_stream(path: AnyPath) -> bool:
+    return os.path.exists(path) and not os.path.isfile(path)

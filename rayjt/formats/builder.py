@@ -1,0 +1,116 @@
+"""Collects the variables and tables of a Bayesian network as a reader meets them."""
+
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from rayjt.formats.source import Malformed, excerpt
+from rayjt.model.errors import InputError, suggest
+from rayjt.model.network import Model
+
+#: The most entries that a file may imply without listing them: default rows, sparse tables, noisy-max nodes.
+MAX_IMPLIED_ENTRIES = 1 << 25
+#: The most variables in one table, which is NumPy's limit on axes.
+MAX_AXES = 64
+
+
+def unsupported(kind: str, what: str, line: int | None = None) -> Malformed:
+    """The refusal of a model that is not a plain discrete network."""
+    return Malformed(f"{what}: {kind} are not supported, only discrete Bayesian and Markov networks.", line)
+
+
+class NetworkBuilder:
+    """A `place` is whatever the reader counts in, such as an offset; `line_of` turns it into a line for an error."""
+
+    def __init__(self, line_of: Callable[[int], int] = int) -> None:
+        self.name = ""
+        self.states: dict[str, Sequence[str]] = {}
+        self.hidden: list[str] = []
+        self.line_of = line_of
+        self._tables: dict[str, tuple[Sequence[str], np.ndarray]] = {}
+        self._places: dict[str, int] = {}
+        self._implied = 0
+
+    def error(self, place: int, cause: str) -> Malformed:
+        return Malformed(cause, self.line_of(place))
+
+    def add_variable(self, variable: str, states: Sequence[str], place: int) -> None:
+        if variable in self.states:
+            raise self.error(place, f"Variable {variable!r} is declared twice.")
+        if not states:
+            raise self.error(place, f"Variable {variable!r} has no states.")
+        try:
+            "".join((variable, *states)).encode()
+        except UnicodeEncodeError:
+            raise self.error(place, f"A label of {variable!r} is not UTF-8. Save the file as UTF-8.") from None
+        self.states[variable] = states
+        self._places[variable] = place
+
+    def shape(self, child: str, parents: Sequence[str], place: int) -> list[int]:
+        """The number of states of each parent, then of the child."""
+        if len(parents) >= MAX_AXES:
+            raise self.error(place, f"{child!r} has {len(parents)} parents; a table allows {MAX_AXES - 1}.")
+        try:
+            return [len(self.states[variable]) for variable in (*parents, child)]
+        except KeyError as error:
+            unknown = error.args[0]
+            raise self.error(place, f"Unknown variable {unknown!r}. {suggest(unknown, self.states)}") from None
+
+    def state_number(self, variable: str, numbers: dict[str, int], state: str, place: int) -> int:
+        """Look a state up in `numbers`, the positions of a variable's states."""
+        if state not in numbers:
+            raise self.error(place, f"Unknown state {state!r} of {variable!r}. {suggest(state, numbers)}")
+        return numbers[state]
+
+    def reserve(self, child: str, entries: int, place: int) -> None:
+        """Account for a table whose entries the file does not list, before it is allocated."""
+        self._implied += entries
+        if self._implied > MAX_IMPLIED_ENTRIES:
+            limit = f"a file may imply {MAX_IMPLIED_ENTRIES:,} entries that it does not list"
+            raise self.error(place, f"The table of {child!r} would have {entries:,} entries; {limit}.")
+
+    def numbers(self, child: str, words: Sequence[str], count: int, place: int) -> np.ndarray:
+        """Exactly `count` numbers of a table."""
+        try:
+            values = np.fromiter(map(float, words), np.float64, len(words))
+        except ValueError:
+            word = excerpt(words[first_non_number(words)])
+            raise self.error(place, f"The table of {child!r} holds {word}, which is not a number.") from None
+        if len(words) != count:
+            raise self.error(place, f"The table of {child!r} has {len(words):,} numbers here, but needs {count:,}.")
+        return values
+
+    def table(self, child: str, parents: Sequence[str], words: Sequence[str], place: int) -> np.ndarray:
+        """A table from its numbers, listed with the child fastest and the first parent slowest."""
+        shape = self.shape(child, parents, place)
+        return self.numbers(child, words, math.prod(shape), place).reshape(shape)
+
+    def add_table(self, child: str, parents: Sequence[str], table: np.ndarray, place: int) -> None:
+        if child in self._tables:
+            raise self.error(place, f"Variable {child!r} has two tables.")
+        self._tables[child] = parents, table
+        self._places[child] = place
+
+    def build(self) -> Model:
+        if len(self._tables) < len(self.states):
+            variable = next(variable for variable in self.states if variable not in self._tables)
+            raise self.error(self._places[variable], f"Variable {variable!r} has no table. Is the file truncated?")
+        name = self.name.encode(errors="replace").decode()
+        try:
+            return Model.bayesian(self.states, self._tables, hidden=self.hidden, name=name)
+        except InputError as error:
+            variable = getattr(error, "variable", None)
+            if variable in self._places:
+                raise self.error(self._places[variable], str(error)) from None
+            raise
+
+
+def first_non_number(words: Sequence[str]) -> int:
+    """The position of the first word that `float` refuses."""
+    for position, word in enumerate(words):
+        try:
+            float(word)
+        except ValueError:
+            return position
+    return len(words)
