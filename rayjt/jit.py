@@ -7,6 +7,7 @@ import functools
 import hashlib
 import logging
 import os
+import re
 import sys
 import tempfile
 import threading
@@ -22,6 +23,7 @@ interpreting: ContextVar[bool] = ContextVar("interpreting", default=False)
 
 _lock = threading.RLock()
 _pending: list[Callable[[], object]] = []
+_IMPORT = re.compile(r"from (rayjt[\w.]*) import (\([^)]*|.*)")
 _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
 
 
@@ -105,29 +107,26 @@ def _dispatcher(function: Callable[..., Any]) -> Any:
         while _pending:
             _pending.pop(0)()
         users_folder = numba.config.CACHE_DIR  # type: ignore[attr-defined]
-        numba.config.CACHE_DIR = str(cache_root() / _source_digest(function))  # type: ignore[attr-defined]
+        numba.config.CACHE_DIR = str(cache_root() / _source_digest(function.__module__))  # type: ignore[attr-defined]
         try:
             return numba.njit(cache=True, nogil=True, **_OPTIONS)(function)  # type: ignore[call-overload]
         finally:
             numba.config.CACHE_DIR = users_folder  # type: ignore[attr-defined]
 
 
-def _source_digest(function: Callable[..., Any]) -> str:
-    """Digest the rayjt modules that `function` can reach. Numba alone would miss an edit to a helper's file."""
-    reached, waiting = set(), [function.__module__]
+@functools.cache
+def _source_digest(module: str) -> str:
+    """Digest a module and the rayjt modules that it imports. Numba alone would miss an edit to a helper's file."""
+    sources: dict[str, bytes] = {}
+    waiting = [module]
     while waiting:
         name = waiting.pop()
-        if name in reached:
-            continue
-        reached.add(name)
-        for value in list(vars(sys.modules[name]).values()):
-            source = value.__name__ if isinstance(value, type(sys)) else getattr(value, "__module__", None)
-            if isinstance(source, str) and source.startswith("rayjt."):
-                waiting.append(source)
-    digest = hashlib.sha256()
-    for name in sorted(reached):
-        digest.update(Path(str(sys.modules[name].__file__)).read_bytes())
-    return digest.hexdigest()[:16]
+        path = Path(__file__).parents[1].joinpath(*name.split(".")).with_suffix(".py")
+        if name not in sources and path.is_file():
+            sources[name] = path.read_bytes()
+            for package, names in _IMPORT.findall(sources[name].decode()):
+                waiting += [package, *(f"{package}.{member}" for member in re.findall(r"\w+", names))]
+    return hashlib.sha256(b"".join(sources[name] for name in sorted(sources))).hexdigest()[:16]
 
 
 @functools.cache
