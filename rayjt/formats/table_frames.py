@@ -1,0 +1,42 @@
+"""Data frames of any library that Narwhals knows, as PyArrow columns."""
+
+from typing import Any
+
+import narwhals as nw
+import pyarrow as pa
+
+from rayjt.formats.table import Rows, WholeTable, check_names
+from rayjt.model.errors import InputError
+
+SOURCE = "The data frame"
+
+
+def open_frame(frame: Any) -> nw.DataFrame[Any]:
+    """Wrap a frame. A lazy one is computed."""
+    if hasattr(frame, "iloc") and hasattr(frame, "columns"):
+        check_names(list(frame.columns), SOURCE)
+    wrapped = nw.from_native(frame, pass_through=True)
+    if isinstance(wrapped, nw.LazyFrame):
+        return wrapped.collect()
+    if not isinstance(wrapped, nw.DataFrame):
+        raise InputError(f"Expected a data frame (pandas, Polars, PyArrow, ...), not {type(frame).__name__}.")
+    return wrapped
+
+
+def arrow_column(frame: nw.DataFrame[Any], name: Any) -> pa.Array | pa.ChunkedArray:
+    """One column. If it holds Python objects of several types, they become text."""
+    series = frame.get_column(name)
+    try:
+        return series.to_arrow()
+    except (pa.ArrowException, OverflowError):
+        cells = zip(series.to_list(), series.is_null().to_list())
+        return pa.array([None if missing else str(cell) for cell, missing in cells], pa.string())
+
+
+def read_frame(frame: Any) -> WholeTable:
+    """A frame in the form that `read_table` gives a file."""
+    wrapped = open_frame(frame)
+    names = [str(name) for name in wrapped.columns]
+    check_names(names, SOURCE)
+    columns = pa.table([arrow_column(wrapped, name) for name in wrapped.columns], names)
+    return WholeTable(columns, "", [(Rows(columns, SOURCE), len(columns))])

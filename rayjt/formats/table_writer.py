@@ -1,0 +1,174 @@
+"""Write a table in pieces, as CSV, TSV, JSON or Parquet. `encode` does the slow part, on any thread or machine."""
+
+import gzip
+import itertools
+import os
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from pathlib import Path
+from typing import IO, Any, NamedTuple
+
+import numpy as np
+import orjson
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from rayjt.formats.atomic import replacing
+from rayjt.model.errors import InputError
+
+FORMATS = ("csv", "tsv", "json", "parquet")
+#: Text that a spreadsheet would run. It is written after an apostrophe, which marks it as text.
+FORMULA = r"^=.|^[-+@].*[(|!]"
+_SEPARATORS = {"csv": ",", "tsv": "\t"}
+_PARQUET_GROUP_BYTES = 32 << 20
+
+Piece = pa.Table | pa.Buffer | bytes
+PathLike = str | os.PathLike[str]
+
+
+class Encoding(NamedTuple):
+    """One of `FORMATS`, and whether it is gzipped."""
+
+    format: str
+    gzipped: bool = False
+
+
+def choose_encoding(path: PathLike | None, format: str | None = None) -> Encoding:
+    """The format that is given, else that of the path's extension, else CSV."""
+    name = Path(path or "").name.lower()
+    extension = Path(name.removesuffix(".gz")).suffix[1:]
+    format = format or {"pq": "parquet", "tab": "tsv", "txt": "tsv", "": "csv"}.get(extension, extension)
+    if format not in FORMATS:
+        raise InputError(f"A table of cases cannot be written as {format!r}. Choose from {', '.join(FORMATS)}.")
+    return Encoding(format, name.endswith(".gz") and format != "parquet")
+
+
+def encode(rows: pa.Table, encoding: Encoding) -> Piece:
+    """Rows as a piece of a file. Floats keep every digit; NaN is an empty cell, and in JSON so is infinity."""
+    if encoding.format == "parquet":
+        return rows
+    if not len(rows):
+        return b""
+    if encoding.format == "json":
+        return _packed(b",\n".join([orjson.dumps(row, default=str) for row in rows.to_pylist()]), encoding)
+    return _packed(_delimited(rows, _SEPARATORS[encoding.format]), encoding)
+
+
+def write_pieces(
+    pieces: Iterable[Piece],
+    schema: pa.Schema,
+    encoding: Encoding,
+    path: PathLike | None,
+    inputs: Iterable[PathLike] = (),
+) -> None:
+    """Write encoded pieces to standard output, or to a file that appears whole and never replaces an input."""
+    with ExitStack() as stack:
+        file: IO[bytes]
+        if path is None:
+            sys.stdout.flush()
+            file = sys.stdout.buffer
+        else:
+            file = stack.enter_context(open(stack.enter_context(replacing(path, inputs=tuple(inputs))), "wb"))
+        if encoding.format == "parquet":
+            _write_parquet(pieces, schema, file)
+        else:
+            file.writelines(_framed(pieces, schema, encoding))
+        file.flush()
+
+
+def _framed(pieces: Iterable[Piece], schema: pa.Schema, encoding: Encoding) -> Iterator[Any]:
+    """The pieces of a text file, with what comes before, between and after them."""
+    if encoding.format == "json":
+        before, between, after = (_packed(text, encoding) for text in (b"[\n", b",\n", b"\n]\n"))
+    else:
+        header = pa.table([pa.array([name]) for name in schema.names], schema.names)
+        before, between, after = encode(header, encoding), b"", b""
+    # Nothing is written until the first piece has been made, so that most errors come with no output.
+    for piece in filter(len, pieces):
+        yield before
+        yield piece
+        before = between
+    if before is not between:
+        yield before
+    yield after
+
+
+def _packed(text: pa.Buffer | bytes, encoding: Encoding) -> pa.Buffer | bytes:
+    # A gzip file may have many members, so each piece is compressed where it is made.
+    return gzip.compress(text, compresslevel=1, mtime=0) if encoding.gzipped else text
+
+
+def _write_parquet(pieces: Iterable[pa.Table], schema: pa.Schema, file: IO[bytes]) -> None:
+    import pyarrow.parquet as pq
+
+    labels = [field.name for field in schema if not pa.types.is_floating(field.type)]
+    with pq.ParquetWriter(file, schema, use_dictionary=labels, write_statistics=False) as writer:
+        group, size = [], 0
+        for piece in pieces:
+            group.append(piece)
+            size += piece.get_total_buffer_size()
+            if size >= _PARQUET_GROUP_BYTES:
+                writer.write_table(pa.concat_tables(group))
+                group, size = [], 0
+        if group:
+            writer.write_table(pa.concat_tables(group))
+
+
+def _delimited(rows: pa.Table, separator: str) -> pa.Buffer:
+    cells = []
+    named = zip(rows.column_names, (column.combine_chunks() for column in rows.columns))
+    for are_numbers, run in itertools.groupby(named, lambda pair: _is_plain_float(pair[1])):
+        if are_numbers:
+            cells.append(_numbers([column for _, column in run], separator))
+        else:
+            cells += [_quoted(_as_text(name, column), separator) for name, column in run]
+    if rows.num_columns == 1:
+        cells[0] = pc.if_else(pc.equal(cells[0].fill_null(""), ""), '""', cells[0])
+    cells[-1] = pc.binary_join_element_wise(cells[-1], "\n", "", null_handling="replace")
+    return _characters(pc.binary_join_element_wise(*cells, separator, null_handling="replace"))
+
+
+def _is_plain_float(column: pa.Array) -> bool:
+    return column.type == pa.float64() and not np.isinf(column.to_numpy(zero_copy_only=False)).any()
+
+
+def _numbers(columns: list[pa.Array], separator: str) -> pa.Array:
+    """Neighbouring columns of floats as one string a row. orjson prints them four times as fast as PyArrow."""
+    values = np.ascontiguousarray(np.array([column.to_numpy(zero_copy_only=False) for column in columns]).T)
+    text = orjson.dumps(values, option=orjson.OPT_SERIALIZE_NUMPY)
+    if np.isnan(values).any():
+        text = text.replace(b"null", b"")
+    if separator != ",":
+        text = text.replace(b",", separator.encode())
+    # In "[[1,2],[3,4]]" each row runs from its own bracket to the next one's: "[1,2],".
+    brackets = np.flatnonzero(np.frombuffer(text, np.uint8) == ord("["))
+    offsets = np.append(brackets[1:], len(text)).astype(np.int32)
+    lines = pa.Array.from_buffers(pa.binary(), len(values), [None, pa.py_buffer(offsets), pa.py_buffer(text)])
+    return pc.binary_slice(lines, 1, -2).view(pa.string())
+
+
+def _as_text(name: str, column: pa.Array) -> pa.Array:
+    try:
+        return column.cast(pa.string())
+    except pa.ArrowException:
+        raise InputError(f"Column {name!r} holds {column.type}, which text cannot: write Parquet or JSON.") from None
+
+
+def _quoted(column: pa.Array, separator: str) -> pa.Array:
+    characters = _characters(column).to_pybytes()
+    if any(mark in characters for mark in b"=(|!"):
+        is_formula = pc.match_substring_regex(column, FORMULA)
+        column = pc.if_else(is_formula, pc.binary_join_element_wise("'", column, ""), column)
+    special = separator + '"\n\r'
+    if any(mark in characters for mark in special.encode()):
+        in_quotes = pc.binary_join_element_wise('"', pc.replace_substring(column, '"', '""'), '"', "")
+        column = pc.if_else(pc.match_substring_regex(column, f"[{special}]"), in_quotes, column)
+    return column
+
+
+def _characters(strings: pa.Array) -> pa.Buffer:
+    """The strings end to end, without a copy."""
+    _, offsets, data = strings.buffers()
+    start, stop = np.frombuffer(offsets, np.int32)[[strings.offset, strings.offset + len(strings)]].tolist()
+    return data[start:stop] if data else pa.py_buffer(b"")

@@ -1,0 +1,93 @@
+"""What the writer of tables writes, other readers read back."""
+
+import csv
+import gzip
+import json
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from rayjt.formats.table_writer import choose_encoding, encode, write_pieces
+from rayjt.model.errors import InputError
+
+FLOATS = np.exp(np.random.default_rng(0).uniform(-740, 700, 6)).tolist()
+TABLE = pa.table(
+    {
+        'note, "free"': ["plain", None, 'a "b"', "c,d\te", "two\nlines", "é"],
+        "count": [1, 2, None, 4, 5, -6],
+        "log": [-1.5, -np.inf, 0.0, -2.0, -3.0, -4.0],
+        "p": [0.1, np.nan, 1.0, 0.0, 1e-300, None],
+        "q": FLOATS,
+        "label": pa.array(list("xyxyxy")).dictionary_encode(),
+    }
+)
+
+
+def write(table, path, inputs=()):
+    encoding = choose_encoding(path)
+    pieces = (encode(table[start:stop], encoding) for start, stop in [(0, 0), (0, 1), (1, 1), (1, 4), (4, 6)])
+    write_pieces(pieces, table.schema, encoding, path, inputs)
+    return path
+
+
+def read_text(path, separator=","):
+    with (gzip.open if path.suffix == ".gz" else open)(path, "rt", newline="", encoding="utf-8") as file:
+        return list(csv.reader(file, delimiter=separator))
+
+
+@pytest.mark.parametrize(("name", "separator"), [("a.csv", ","), ("a.TSV", "\t"), ("a.csv.gz", ",")])
+def test_delimited_text_keeps_every_cell_and_digit(tmp_path, name, separator):
+    header, *rows = read_text(write(TABLE, tmp_path / name), separator)
+    note, count, log, p, q, label = zip(*rows, strict=True)
+    assert header == TABLE.column_names
+    assert note == ("plain", "", 'a "b"', "c,d\te", "two\nlines", "é")
+    assert count == ("1", "2", "", "4", "5", "-6")
+    assert list(map(float, log)) == TABLE["log"].to_pylist()
+    assert p == ("0.1", "", "1.0", "0.0", "1e-300", "")
+    assert list(map(float, q)) == FLOATS
+    assert "".join(label) == "xyxyxy"
+
+
+def test_json_is_strict(tmp_path):
+    rows = json.loads(write(TABLE, tmp_path / "a.json").read_text(), parse_constant=pytest.fail)
+    assert [row["q"] for row in rows] == FLOATS
+    assert rows[1] == {'note, "free"': None, "count": 2, "log": None, "p": None, "q": FLOATS[1], "label": "y"}
+
+
+def test_parquet_keeps_types(tmp_path):
+    assert pq.read_table(write(TABLE, tmp_path / "a.parquet")).drop("p").to_pydict() == TABLE.drop("p").to_pydict()
+
+
+def test_no_rows(tmp_path):
+    assert read_text(write(TABLE[:0], tmp_path / "a.csv")) == [TABLE.column_names]
+    assert json.loads(write(TABLE[:0], tmp_path / "a.json").read_text()) == []
+    assert pq.read_table(write(TABLE[:0], tmp_path / "a.parquet")).column_names == TABLE.column_names
+
+
+def test_a_lone_empty_cell_is_not_a_blank_line(tmp_path):
+    assert read_text(write(pa.table({"a": ["x", None, ""]}), tmp_path / "a.csv")) == [["a"], ["x"], [""], [""]]
+
+
+def test_formulas_stay_text(tmp_path):
+    table = pa.table({"=A1": ["=1+1", "@SUM(A1)", "-5", "+", "a=b", "="]})
+    cells = [cell for (cell,) in read_text(write(table, tmp_path / "a.csv"))]
+    assert cells == ["'=A1", "'=1+1", "'@SUM(A1)", "-5", "+", "a=b", "="]
+
+
+def test_standard_output(capfd):
+    write(pa.table({"a": ["x"], "p": [0.5]}), None)
+    assert capfd.readouterr().out == "a,p\nx,0.5\n"
+
+
+def test_a_failure_leaves_the_old_file(tmp_path):
+    (tmp_path / "a.csv").write_text("old")
+    with pytest.raises(InputError, match="Column 'lists' holds list"):
+        write(pa.table({"lists": [[1], [2]]}), tmp_path / "a.csv")
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+def test_an_unknown_extension_is_refused():
+    with pytest.raises(InputError, match="cannot be written as 'xlsx'"):
+        choose_encoding("scores.xlsx")
