@@ -1,0 +1,41 @@
+"""`rayjt mpe`: the most probable explanation."""
+
+from typing import Annotated
+
+from rayjt.cli.options import Engine, Output, Problem, format_option
+from rayjt.cli.output import check_outputs, choose_format, write_csv, write_json, write_lines
+from rayjt.report import terminal
+from rayjt.report.progress import progress_bar
+
+FORMATS = ("table", "json", "csv", "uai")
+
+
+def mpe(
+    problem: Problem,
+    engine: Engine,
+    format_name: Annotated[str | None, format_option(FORMATS)] = None,
+    output: Output = None,
+) -> None:
+    """Find the most probable state of all the variables together.
+
+    \b
+    Example:
+      rayjt mpe example:asia -e xray=yes -e dysp=yes
+    """
+    chosen = choose_format(format_name, output, FORMATS)
+    check_outputs([output], problem.inputs + engine.inputs)
+    with progress_bar() as progress:
+        model, evidence = problem.load()
+        with engine.calibrator(model, progress) as calibrator:
+            explanation = calibrator.mpe(evidence)
+    assignment = dict(explanation.assignment)
+    record = {"log_probability": explanation.log_probability, "assignment": assignment}
+    if chosen == "json":
+        write_json(output, record)
+    elif chosen == "csv":
+        write_csv(output, [("variable", "state"), *assignment.items()])
+    elif chosen == "uai":
+        positions = [states.index(assignment[variable]) for variable, states in model.states.items()]
+        write_lines(output, ["MPE", " ".join(map(str, [len(positions), *positions]))])
+    else:
+        write_lines(output, terminal.explanation_lines(record, evidence))

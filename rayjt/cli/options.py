@@ -1,0 +1,158 @@
+"""The options that commands share. A dataclass here is a group, which a command takes as one parameter."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from typer import Argument, Option
+
+from rayjt.model.errors import InputError
+from rayjt.report.progress import Progress
+
+if TYPE_CHECKING:
+    from rayjt.inference.calibrator import Calibrator
+    from rayjt.model.network import Model
+
+
+def _path(text: str | None) -> Path | None:
+    return None if text is None or text == "-" else Path(text)
+
+
+def output_file(*names: str, help: str) -> Any:
+    """An option that names a file to write."""
+    return Option(*names, metavar="FILE", readable=False, help=help)
+
+
+def format_option(formats: tuple[str, ...]) -> Any:
+    return Option("--format", metavar="|".join(formats), help=f"Default: by the file's extension, else {formats[0]}.")
+
+
+ModelName = Annotated[
+    str, Argument(metavar="MODEL", help="A model file, plain or gzipped, or example:asia, example:grid-20, ...")
+]
+Output = Annotated[
+    Path | None, Option("--output", "-o", metavar="FILE", parser=_path, help="Write here, not to standard output.")
+]
+Report = Annotated[Path | None, output_file("--report", help="Also write a self-contained HTML page.")]
+Trace = Annotated[Path | None, output_file("--trace", help="Also write the run's timeline, for Perfetto.")]
+Query = Annotated[
+    list[str] | None, Option("--query", "-q", metavar="VAR", help="Show only this variable. May be repeated.")
+]
+Seed = Annotated[int | None, Option("--seed", min=0, metavar="S", help="The same seed gives the same result.")]
+Workers = Annotated[
+    int | None,
+    Option("--workers", min=1, metavar="N", help="Default: the cores this process may use, or the cluster's."),
+]
+Ray = Annotated[
+    str | None,
+    Option("--ray", metavar="off|local|ADDRESS", help="Default: RAY_ADDRESS if set, else local Ray for long work."),
+]
+
+
+@dataclass
+class Problem:
+    """A model and what is observed in it."""
+
+    model_name: ModelName
+    findings: Annotated[
+        list[str] | None, Option("-e", metavar="VAR=STATE", help="An observed variable. May be repeated.")
+    ] = None
+    evidence_file: Annotated[
+        Path | None, Option("--evidence", metavar="FILE", help="Hard or soft evidence as JSON, or a UAI .evid file.")
+    ] = None
+    case: Annotated[
+        int | None, Option("--case", metavar="N", help="Which of the evidence file's cases, counting from 1.")
+    ] = None
+
+    @property
+    def inputs(self) -> list[str | Path | None]:
+        return [self.model_name, self.evidence_file]
+
+    def load(self) -> tuple["Model", dict[str, Any]]:
+        from rayjt.formats.files import load
+
+        model = load(self.model_name)
+        return model, self.evidence(model)
+
+    def evidence(self, model: "Model") -> dict[str, Any]:
+        """The file's evidence and that of `-e`, which must not disagree."""
+        evidence: dict[str, Any] = {}
+        if self.evidence_file is not None:
+            from rayjt.formats.evidence import load_evidence
+
+            evidence = load_evidence(self.evidence_file, model, self.case)
+        elif self.case is not None:
+            raise InputError("--case chooses among the cases of an evidence file, but there is no --evidence.")
+        for finding in self.findings or ():
+            variable, equals, state = finding.partition("=")
+            if not equals:
+                raise InputError(f"-e {finding}: write evidence as VARIABLE=STATE. A file goes after --evidence.")
+            if evidence.setdefault(variable, state) != state:
+                raise InputError(f"-e {finding}: this conflicts with the evidence {variable}={evidence[variable]}.")
+        return evidence
+
+
+@dataclass
+class Settings:
+    """How to plan and run, but for the number of workers."""
+
+    memory: Annotated[
+        str | None,
+        Option(
+            "--memory", metavar="SIZE", help="For tables on each machine, such as 2GB. Default: most of what is free."
+        ),
+    ] = None
+    ray: Ray = None
+    placement: Annotated[
+        Literal["packed", "clique"],
+        Option("--placement", metavar="packed|clique", help="Light cliques share an actor, or each has its own."),
+    ] = "packed"
+    effort: Annotated[
+        float, Option("--effort", metavar="X", help="Multiplies the time spent searching for a tree.")
+    ] = 1
+    order: Annotated[
+        str | None, Option("--order", metavar="A,B,...|FILE", help="An elimination order to use in place of a search.")
+    ] = None
+    max_hours: Annotated[float, Option("--max-hours", metavar="H", help="Refuse work predicted to take longer.")] = 24
+
+    @property
+    def inputs(self) -> list[str | Path | None]:
+        return [self.order]
+
+    def options(self) -> dict[str, Any]:
+        """The keywords of a `Calibrator`."""
+        return vars(self) | {"order": None if self.order is None else _elimination_order(self.order)}
+
+
+@dataclass
+class Engine(Settings):
+    """How to plan and run."""
+
+    workers: Workers = None
+
+    def calibrator(self, model: "Model", progress: Progress | None = None) -> "Calibrator":
+        from rayjt.inference.calibrator import Calibrator
+
+        return Calibrator(model, progress=progress, **self.options())
+
+
+def names(text: str) -> list[str]:
+    """Names between commas or on lines of their own. As in CSV, double quotes enclose a name that has a comma."""
+    import csv
+
+    return [
+        name.strip() for row in csv.reader(text.splitlines(), skipinitialspace=True) for name in row if name.strip()
+    ]
+
+
+def _elimination_order(given: str) -> list[str]:
+    import os
+
+    from rayjt.formats.source import decode, named, read_bytes
+
+    if not os.path.exists(given) and "," in given:
+        return names(given)
+    try:
+        return names(decode(read_bytes(given)))
+    except InputError as error:
+        raise named(given, error) from None

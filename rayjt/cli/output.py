@@ -1,0 +1,83 @@
+"""Where results go: the format, the checks made before long work, and files that appear whole."""
+
+import io
+import json
+import os
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from rayjt.formats.atomic import check_output, replacing
+from rayjt.model.errors import InputError
+from rayjt.report.text import spreadsheet_text
+
+_EXTENSIONS = {".txt": "table", ".mar": "uai", ".map": "uai", ".mpe": "uai", ".pq": "parquet"}
+
+
+def choose_format(given: str | None, path: Path | None, allowed: Sequence[str]) -> str:
+    """The format given, else the one that the file's extension names, else the first allowed."""
+    if given is not None:
+        if given.lower() not in allowed:
+            raise InputError(f"--format: this command writes {', '.join(allowed)}; not {given!r}.")
+        return given.lower()
+    if path is None or not path.suffix:
+        return allowed[0]
+    extension = path.suffix.lower()
+    implied = _EXTENSIONS.get(extension, extension[1:])
+    if implied not in allowed:
+        choices = "|".join(allowed)
+        raise InputError(f"{path}: this command writes no {path.suffix} files. Rename it, or add --format {choices}.")
+    return implied
+
+
+def check_outputs(outputs: Iterable[Path | None], inputs: Sequence[str | Path | None]) -> None:
+    """Refuse, before any work, files that cannot be written, that are inputs, or that are named twice."""
+    seen = set()
+    for path in filter(None, outputs):
+        check_output(path, inputs)
+        if os.path.realpath(path) in seen:
+            raise InputError(f"Cannot write {path}: two outputs have that name.")
+        seen.add(os.path.realpath(path))
+
+
+@contextmanager
+def opened(path: Path | None) -> Iterator[BinaryIO]:
+    """Standard output, or a file that takes its name only if the block succeeds."""
+    if path is None:
+        sys.stdout.flush()
+        yield sys.stdout.buffer
+        sys.stdout.buffer.flush()
+    else:
+        with replacing(path) as temporary, open(temporary, "wb") as file:
+            yield file
+
+
+def write_text(path: Path | None, text: str) -> None:
+    """Write UTF-8 to a file or a pipe, and the terminal's own encoding to a terminal."""
+    encoding = sys.stdout.encoding if path is None and sys.stdout.isatty() else "utf-8"
+    with opened(path) as file:
+        # Python's standard output may be unbuffered, and then writes only as much as a pipe takes at once.
+        remaining = memoryview(text.encode(encoding, errors="backslashreplace"))
+        while remaining:
+            remaining = remaining[file.write(remaining) :]
+
+
+def write_lines(path: Path | None, lines: Iterable[str]) -> None:
+    write_text(path, "".join(line + "\n" for line in lines))
+
+
+def write_json(path: Path | None, record: Any) -> None:
+    """NumPy arrays and numbers become lists and numbers."""
+    write_text(path, json.dumps(record, ensure_ascii=False, default=lambda array: array.tolist()) + "\n")
+
+
+def write_csv(path: Path | None, rows: Iterable[Sequence[Any]]) -> None:
+    """Write a small table, header first. Labels are guarded against being run as formulas."""
+    import csv
+
+    text = io.StringIO()
+    safe = ([spreadsheet_text(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)
+    csv.writer(text, lineterminator="\n").writerows(safe)
+    write_text(path, text.getvalue())

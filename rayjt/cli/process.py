@@ -1,0 +1,91 @@
+"""How a command meets the shell: notes on standard error, errors without a traceback, signals, exit statuses."""
+
+import logging
+import os
+import signal
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from types import FrameType
+
+from rayjt.model.errors import Error, TooLarge
+from rayjt.report.extras import explain_missing
+from rayjt.report.text import printable
+
+_INTERRUPTED = 128 + signal.SIGINT
+
+
+def run_to_status(command: Callable[[], object]) -> int:
+    """Run a command, say why if it failed, and return its exit status. `RAYJT_TRACEBACK=1` lets errors through."""
+    try:
+        with _notes_shown(), _unwinding_on_termination():
+            command()
+    except SystemExit as stop:
+        if stop.code == _INTERRUPTED:
+            _say("Interrupted.")
+        return stop.code if isinstance(stop.code, int) else int(stop.code is not None)
+    except KeyboardInterrupt:
+        _say("Interrupted.")
+        return _INTERRUPTED
+    except Exception as error:
+        if os.environ.get("RAYJT_TRACEBACK"):
+            raise
+        message, status = _explain(error)
+        _say(f"Error: {message}")
+        return status
+    return 0
+
+
+def _explain(error: Exception) -> tuple[str, int]:
+    if isinstance(error, Error):
+        return str(error), error.exit_status
+    if isinstance(error, MemoryError):
+        return f"This machine ran out of memory. {error}", TooLarge.exit_status
+    if isinstance(error, ModuleNotFoundError):
+        return explain_missing(error), 1
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror}.", 1
+    last_lines = "\n".join(str(error).splitlines()[-3:])
+    return f"{type(error).__name__}: {last_lines}\nThis was not expected. RAYJT_TRACEBACK=1 shows where it arose.", 1
+
+
+def _say(message: str) -> None:
+    # Looked up on each call, because a progress bar replaces the stream to keep itself below the notes.
+    sys.stderr.write("".join(printable(line) + "\n" for line in message.split("\n")))
+    sys.stderr.flush()
+
+
+class _Notes(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        _say(record.getMessage())
+
+
+@contextmanager
+def _notes_shown() -> Iterator[None]:
+    logger, handler = logging.getLogger("rayjt"), _Notes()
+    level = logger.level
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(level)
+
+
+@contextmanager
+def _unwinding_on_termination() -> Iterator[None]:
+    """Make SIGTERM unwind as Ctrl-C does, so that temporary files and Ray's processes are cleared away."""
+
+    def unwind(number: int, frame: FrameType | None) -> None:
+        raise SystemExit(128 + number)
+
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    previous = signal.signal(signal.SIGTERM, unwind)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, previous or signal.SIG_DFL)

@@ -1,0 +1,1 @@
+"""Terminal tables, progress bars, plots and HTML, all made from plain records."""

@@ -1,0 +1,21 @@
+"""Naming the extra that provides a missing library."""
+
+import importlib.util
+
+_EXTRAS = {"matplotlib": "plot", "arviz": "arviz", "aiohttp": "jobs"}
+
+
+def require(library: str) -> None:
+    """Fail now, by the extra's name, if an optional library is missing. It is not imported."""
+    if importlib.util.find_spec(library) is None:
+        raise ModuleNotFoundError(_advice(library), name=library)
+
+
+def explain_missing(error: ModuleNotFoundError) -> str:
+    library = (error.name or "").partition(".")[0]
+    return _advice(library) if library in _EXTRAS else str(error)
+
+
+def _advice(library: str) -> str:
+    extra = _EXTRAS[library]
+    return f"This needs {library}, which comes with the {extra!r} extra. Install rayjt again as 'rayjt[{extra}]'."

@@ -1,0 +1,64 @@
+"""A progress bar with the time remaining, shown only on a terminal and only once the work has proved long."""
+
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from rayjt.report.text import printable
+
+#: Called with the stage, the work done in it, and its whole work (0 if unknown).
+Progress = Callable[[str, float, float], None]
+
+_DELAY_SECONDS = 1.0
+_REFRESH_SECONDS = 0.2
+
+
+@contextmanager
+def progress_bar(wanted: bool = True) -> Iterator[Progress]:
+    """Give a progress callback, which any thread may call as often as it likes. The bar is gone after the block."""
+    latest = ("Working", 0.0, 0.0)
+    finished = threading.Event()
+
+    def record(stage: str, done: float, total: float) -> None:
+        nonlocal latest
+        latest = (stage, done, total)
+
+    if not (wanted and sys.stderr.isatty()):
+        yield record
+        return
+    painter = threading.Thread(target=_paint, args=(lambda: latest, finished), daemon=True)
+    painter.start()
+    try:
+        yield record
+    finally:
+        finished.set()
+        painter.join()
+
+
+def _paint(latest: Callable[[], tuple[str, float, float]], finished: threading.Event) -> None:
+    if finished.wait(_DELAY_SECONDS):
+        return
+    from rich import progress
+    from rich.console import Console
+
+    parts = (
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.TaskProgressColumn(),
+        progress.TimeElapsedColumn(),
+        progress.TextColumn("{task.fields[left]}"),
+        progress.TimeRemainingColumn(),
+    )
+    console = Console(stderr=True)
+    with progress.Progress(*parts, console=console, auto_refresh=False, transient=True, redirect_stdout=False) as bar:
+        task, shown = bar.add_task("", left=""), None
+        while not finished.is_set():
+            stage, done, total = latest()
+            if (stage, bool(total)) != shown:
+                bar.remove_task(task)
+                title = printable(stage[:1].upper() + stage[1:])
+                task = bar.add_task(title, total=total or None, completed=int(done), left="left" if total else "")
+                shown = (stage, bool(total))
+            bar.update(task, completed=done, total=total or None, refresh=True)
+            finished.wait(_REFRESH_SECONDS)
