@@ -1,0 +1,66 @@
+"""Send rayjt's source to the nodes of a cluster that lack this very version of it."""
+
+import tempfile
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+from rayjt.model.errors import Error
+
+PACKAGE = Path(__file__).parents[1]
+_SECONDS_TO_INSPECT = 120
+
+
+def inspector() -> Callable[[], tuple[str, list[str]]]:
+    """A function that gives the digest of the rayjt that a process would import, and the libraries it lacks.
+
+    It is nested, and imports for itself, so that it travels by value and runs where there is no rayjt.
+    """
+
+    def inspect() -> tuple[str, list[str]]:
+        import hashlib
+        import pathlib
+        from importlib.util import find_spec
+
+        digest = hashlib.sha256()
+        package = find_spec("rayjt")
+        if package and package.origin:
+            for source in sorted(pathlib.Path(package.origin).parent.rglob("*.py")):
+                digest.update(source.read_bytes())
+        return digest.hexdigest(), [
+            name for name in ("numpy", "numba", "scipy", "threadpoolctl") if not find_spec(name)
+        ]
+
+    return inspect
+
+
+def modules_for(placements: Iterable[Any]) -> list[str]:
+    """The `py_modules` that work needs on the nodes named by these scheduling strategies: none, or rayjt."""
+    import ray
+
+    task = ray.remote(num_cpus=0)(inspector())
+    asked = [task.options(scheduling_strategy=placement).remote() for placement in placements]
+    answered, _ = ray.wait(asked, num_returns=len(asked), timeout=_SECONDS_TO_INSPECT)
+    try:
+        answers = ray.get(answered)
+    except ray.exceptions.RayError as error:
+        raise Error(f"The Ray cluster could not run a task: {error}") from error
+    if not answers:
+        raise Error(f"The Ray cluster started no worker in {_SECONDS_TO_INSPECT} s.")
+    if missing := sorted({name for _, names in answers for name in names}):
+        raise Error(f"Some nodes of the Ray cluster lack {', '.join(missing)}. Install rayjt on every node.")
+    own_digest, _ = inspector()()
+    return [] if all(digest == own_digest for digest, _ in answers) else [_upload()]
+
+
+def _upload() -> str:
+    from ray._private.runtime_env import packaging
+
+    # Not by .gitignore: a virtual environment ignores all that it holds.
+    selection: dict[str, Any] = {"include_gitignore": False, "excludes": ["__pycache__"]}
+    uri = packaging.get_uri_for_directory(str(PACKAGE), **selection)
+    with tempfile.TemporaryDirectory() as scratch:
+        packaging.upload_package_if_needed(uri, scratch, str(PACKAGE), include_parent_dir=True, **selection)
+    # Ray drops a package that no job or actor names after ten minutes; tasks may need it for much longer.
+    packaging.pin_runtime_env_uri(uri, expiration_s=7 * 24 * 3600)
+    return uri

@@ -1,0 +1,73 @@
+"""Ray start-ups that the tests share. A process has one Ray connection at a time, so these fixtures take turns."""
+
+import contextlib
+import os
+import time
+
+import pytest
+
+from rayjt.runtime.session import Session
+
+# A stray call to Ray must fail, not start a stock cluster; and no test may join the developer's own.
+os.environ["RAY_ENABLE_AUTO_CONNECT"] = "0"
+os.environ.pop("RAY_ADDRESS", None)
+
+
+class HeldSession:
+    """Keeps one session open between tests, until a test needs another."""
+
+    def __init__(self):
+        self.target = self.session = None
+
+    def hold(self, target, workers=None):
+        if target != self.target or not self.session.is_open:
+            self.release()
+            self.session, self.target = Session(target, workers), target
+        return self.session
+
+    def release(self):
+        if self.session:
+            self.session.close()
+        self.target = self.session = None
+
+
+@pytest.fixture(scope="session")
+def held_session():
+    held = HeldSession()
+    yield held
+    held.release()
+
+
+@pytest.fixture(scope="session")
+def shared_cluster(held_session):
+    from tests.clusters import LoopbackCluster
+
+    with contextlib.closing(LoopbackCluster()) as cluster:
+        yield cluster
+        held_session.release()
+
+
+@pytest.fixture
+def local_ray(held_session):
+    """An open local session of two cores, which `ray="local"` reuses."""
+    return held_session.hold("local", 2)
+
+
+@pytest.fixture
+def no_ray(held_session):
+    """This process is connected to no Ray."""
+    held_session.release()
+
+
+@pytest.fixture
+def three_nodes(held_session, shared_cluster, monkeypatch):
+    """A `LoopbackCluster` of three one-core nodes, made whole again after any kill, with `.session` open on it."""
+    monkeypatch.setenv("RAY_AUTH_MODE", "token")
+    monkeypatch.setenv("RAY_AUTH_TOKEN", shared_cluster.token)
+    shared_cluster.add_nodes(2 - len(shared_cluster.workers))
+    shared_cluster.session = held_session.hold(shared_cluster.address)
+    deadline = time.monotonic() + 60
+    while {node.id for node in shared_cluster.session.nodes} != {shared_cluster.head, *shared_cluster.workers}:
+        assert time.monotonic() < deadline, "the head has not noticed a killed node"
+        time.sleep(0.1)
+    return shared_cluster
