@@ -37,8 +37,8 @@ class TableReader(Protocol):
     def chunks(self, rows: int) -> Iterator[Chunk]:
         """The table in order, about `rows` rows at a time."""
 
-    def share_read(self) -> float:
-        """How much of the table `chunks` has given so far, from 0 to 1; 0 if that is unknown."""
+    def expected_rows(self) -> int:
+        """An estimate of the table's length, which improves as it is read. For a pipe, the rows seen so far."""
 
 
 class Rows(NamedTuple):
@@ -122,8 +122,8 @@ class _Guarded:
         with _naming_damage(self._source):
             yield from self._reader.chunks(rows)
 
-    def share_read(self) -> float:
-        return self._reader.share_read()
+    def expected_rows(self) -> int:
+        return self._reader.expected_rows()
 
 
 class _ParquetReader:
@@ -133,13 +133,14 @@ class _ParquetReader:
         import pyarrow.parquet as pq
 
         self._file = pq.ParquetFile(file, buffer_size=1 << 16, pre_buffer=False, page_checksum_verification=True)
-        self._source, self._done = source, 0
+        self._source = source
         self.schema = self._file.schema_arrow
 
     def chunks(self, rows: int) -> Iterator[Chunk]:
+        first = 0
         for batch in self._file.iter_batches(rows, use_threads=False):
-            first, self._done = self._done, self._done + len(batch)
             yield Rows(pa.Table.from_batches([batch]), self._source, first)
+            first += len(batch)
 
-    def share_read(self) -> float:
-        return self._done / max(1, self._file.metadata.num_rows)
+    def expected_rows(self) -> int:
+        return int(self._file.metadata.num_rows)

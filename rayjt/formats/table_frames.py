@@ -3,6 +3,7 @@
 from typing import Any
 
 import narwhals as nw
+import numpy as np
 import pyarrow as pa
 
 from rayjt.formats.table import Rows, WholeTable, check_names
@@ -40,3 +41,18 @@ def read_frame(frame: Any) -> WholeTable:
     check_names(names, SOURCE)
     columns = pa.table([arrow_column(wrapped, name) for name in wrapped.columns], names)
     return WholeTable(columns, "", [(Rows(columns, SOURCE), len(columns))])
+
+
+def place(row: int) -> str:
+    return f"{SOURCE}, row {row + 1} (counting from 1)"
+
+
+def with_floats(frame: Any, opened: nw.DataFrame[Any], names: list[str], values: np.ndarray) -> Any:
+    """A new frame of `frame`'s kind, with a column added for each row of `values`, which it may go on sharing."""
+    if opened.implementation.is_pandas():
+        # Narwhals would copy the numbers, one column at a time.
+        pandas = nw.get_native_namespace(opened)
+        return pandas.concat([frame, pandas.DataFrame(values.T, frame.index, names, copy=False)], axis=1)
+    added = nw.from_dict(dict(zip(names, values)), backend=opened.implementation)
+    joined, given = nw.concat([opened, added], how="horizontal"), nw.from_native(frame)
+    return (joined.lazy(given.implementation) if isinstance(given, nw.LazyFrame) else joined).to_native()

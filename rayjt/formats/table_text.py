@@ -105,7 +105,8 @@ class TextReader:
         self.schema = pa.schema([(name, pa.string()) for name in _column_names(header.cells)])
         self._line += head.count("\n", 0, header.stop)
         self._unread = io.StringIO(head[header.stop :])
-        self._row_length = max(len(header.cells), (len(head) - header.stop) // (1 + head.count("\n", header.stop)))
+        self._rows_in_head = max(1, head.count("\n", header.stop))
+        self._row_length = max(len(header.cells), (len(head) - header.stop) // self._rows_in_head)
         edge = rf"[^{re.escape(self.separator)}\n]"
         # A quote opens a cell only at the cell's start, and must then close at its end.
         self._well_quoted = re.compile(rf'(?:[^"]++|(?<!{edge}){_QUOTED}(?!{edge})|(?<={edge})")*+')
@@ -120,8 +121,9 @@ class TextReader:
             yield TextChunk(data, self.schema.names, self.separator, self._source, self._line)
             self._line += data.count(b"\n")
 
-    def share_read(self) -> float:
-        return self._file.tell() / self._size if self._size else 0.0
+    def expected_rows(self) -> int:
+        seen = max(self._rows_in_head, self._line - 2)
+        return seen * self._size // self._file.tell() if self._size else seen
 
     def _read_head(self) -> str:
         lines, length = [], 0

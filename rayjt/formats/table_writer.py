@@ -18,8 +18,9 @@ from rayjt.formats.atomic import replacing
 from rayjt.model.errors import InputError
 
 FORMATS = ("csv", "tsv", "json", "parquet")
-#: Text that a spreadsheet would run. It is written after an apostrophe, which marks it as text.
-FORMULA = r"^=.|^[-+@].*[(|!]"
+#: Text that a spreadsheet would run gets an apostrophe in front. These cells are users' data on its way through,
+#: so what calls nothing, such as "-1,5" or "+44 20", is left as it is.
+_FORMULA = r"^=.|^[-+@].*[(|!]"
 _SEPARATORS = {"csv": ",", "tsv": "\t"}
 _PARQUET_GROUP_BYTES = 32 << 20
 
@@ -38,7 +39,7 @@ def choose_encoding(path: PathLike | None, format: str | None = None) -> Encodin
     """The format that is given, else that of the path's extension, else CSV."""
     name = Path(path or "").name.lower()
     extension = Path(name.removesuffix(".gz")).suffix[1:]
-    format = format or {"pq": "parquet", "tab": "tsv", "txt": "tsv", "": "csv"}.get(extension, extension)
+    format = format or {"pq": "parquet", "tab": "tsv", "": "csv"}.get(extension, extension)
     if format not in FORMATS:
         raise InputError(f"A table of cases cannot be written as {format!r}. Choose from {', '.join(FORMATS)}.")
     return Encoding(format, name.endswith(".gz") and format != "parquet")
@@ -158,7 +159,7 @@ def _as_text(name: str, column: pa.Array) -> pa.Array:
 def _quoted(column: pa.Array, separator: str) -> pa.Array:
     characters = _characters(column).to_pybytes()
     if any(mark in characters for mark in b"=(|!"):
-        is_formula = pc.match_substring_regex(column, FORMULA)
+        is_formula = pc.match_substring_regex(column, _FORMULA)
         column = pc.if_else(is_formula, pc.binary_join_element_wise("'", column, ""), column)
     special = separator + '"\n\r'
     if any(mark in characters for mark in special.encode()):

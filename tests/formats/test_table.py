@@ -133,7 +133,7 @@ def test_chunks_of_any_size_agree_with_the_csv_module(write, rows):
     path = write(text.getvalue())
     with open_table(path) as reader:
         chunks = [pickle.loads(pickle.dumps(chunk)) for chunk in reader.chunks(rows)]
-        assert reader.share_read() == 1
+        assert reader.expected_rows() >= len(table)
     assert [[cell or "" for cell in row.values()] for chunk in chunks for row in chunk.read().to_pylist()] == table
     places = [chunk.place(row) for chunk in chunks for row in range(len(chunk.read()))]
     assert places == [f"{path}, line {line}" for line in lines]

@@ -1,0 +1,45 @@
+"""`rayjt predict`: score a table of cases."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from rayjt.cli.options import Engine, ModelName, Output, format_option
+from rayjt.cli.output import check_outputs
+from rayjt.report.progress import progress_bar
+
+FORMATS = ("csv", "tsv", "parquet", "json")
+
+
+def predict(
+    model_name: ModelName,
+    cases: Annotated[
+        Path, Argument(metavar="CASES", readable=False, help="CSV, TSV or Parquet: a row a case, a column a variable.")
+    ],
+    engine: Engine,
+    query: Annotated[
+        list[str] | None,
+        Option("--query", "-q", metavar="VAR", help="Predict only this variable, from the others. May be repeated."),
+    ] = None,
+    keep: Annotated[
+        list[str] | None,
+        Option("--keep", metavar="COLUMN", help="Pass this column through, never as evidence. May be repeated."),
+    ] = None,
+    format_name: Annotated[str | None, format_option(FORMATS)] = None,
+    output: Output = None,
+) -> None:
+    """Add each case's posterior probabilities to a table of cases.
+
+    An empty cell is unobserved. An impossible case gets a log_evidence of -inf and no probabilities.
+
+    \b
+    Example:
+      rayjt predict example:asia patients.csv --query lung -o scored.csv
+    """
+    from rayjt.formats.files import load
+    from rayjt.inference.predict import predict_file
+
+    check_outputs([output], [model_name, cases, *engine.inputs])
+    with progress_bar() as progress, engine.calibrator(load(model_name), progress) as calibrator:
+        predict_file(calibrator, cases, output, query or None, keep or (), format_name and format_name.lower())

@@ -1,0 +1,183 @@
+"""Score a table of cases: a data frame in memory, or file to file in bounded memory."""
+
+import logging
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from rayjt.formats.table import Chunk, TableReader, open_table
+from rayjt.formats.table_writer import Encoding, Piece, choose_encoding, encode, write_pieces
+from rayjt.inference.predict_columns import match_columns
+from rayjt.inference.predict_labels import EMPTY, EvidenceColumn, Labels, state_codes
+from rayjt.inference.predict_repeats import score_distinct
+from rayjt.model.network import Model
+from rayjt.report.progress import Progress
+from rayjt.runtime.pool import Pool
+
+if TYPE_CHECKING:
+    from rayjt.inference.calibrator import Calibrator
+
+PathLike = str | os.PathLike[str]
+Score = Callable[[np.ndarray], np.ndarray]
+
+_STAGE = "scoring cases"
+#: A chunk holds about this many cells, in and out. A very wide table's may hold four times as many.
+_CHUNK_CELLS = 1 << 20
+_FEW_ROWS = 512
+#: A chunk is no more than this much arithmetic, so that workers finish together and progress shows.
+_CHUNK_SECONDS = 0.5
+#: What it costs to parse or to print a cell.
+_SECONDS_PER_CELL = 3e-8
+#: Once arithmetic is this many times the cost of the text, only the arithmetic is worth spreading.
+_COSTLY = 30
+
+
+class _FileJob(NamedTuple):
+    """All that a worker needs to turn a chunk of the input into a piece of the output."""
+
+    evidence: list[EvidenceColumn]
+    scorer: Any
+    schema: pa.Schema
+    results: int
+    encoding: Encoding
+
+
+class _Scored(NamedTuple):
+    piece: Piece
+    rows: int
+    impossible: int
+
+
+def predict_frame(
+    calibrator: "Calibrator", frame: Any, query: Iterable[str] | None = None, keep: Iterable[str] = ()
+) -> Any:
+    """A frame of the same kind with `log_evidence` and a `P(VAR=STATE)` column for each queried state added."""
+    from rayjt.formats import table_frames
+
+    cases = table_frames.open_frame(frame)
+    keys = cases.columns
+    names = [str(key) for key in keys]
+    columns = match_columns(calibrator.model, names, query, keep, table_frames.SOURCE)
+    evidence = _evidence_columns(calibrator.model, names, columns.evidence)
+    codes = state_codes(evidence, lambda at: table_frames.arrow_column(cases, keys[at]), len(cases), table_frames.place)
+    if not len(cases):
+        return table_frames.with_floats(frame, cases, columns.results, np.empty((len(columns.results), 0)))
+    is_used = codes.max(axis=1) > EMPTY
+    observed = [column.labels.variable for column, used in zip(evidence, is_used) if used]
+    scorer = calibrator.case_scorer(observed, columns.query, len(cases))
+    results = len(columns.results)
+    progress = calibrator.options.progress or (lambda *_: None)
+    with _pool(calibrator) as pool:
+        spread = partial(_score_spread, pool, scorer, results, lambda done: progress(_STAGE, done, len(cases)), 0.0)
+        scores = score_distinct(spread, codes if is_used.all() else codes[is_used], scorer.seconds_per_row, results)
+    _note_impossible(_count_impossible(scores), len(cases))
+    return table_frames.with_floats(frame, cases, columns.results, scores)
+
+
+def predict_file(
+    calibrator: "Calibrator",
+    cases: PathLike,
+    output: PathLike | None,
+    query: Iterable[str] | None = None,
+    keep: Iterable[str] = (),
+    format: str | None = None,
+) -> None:
+    """Score a CSV, TSV or Parquet file of any length into `output`, or to standard output if that is None."""
+    encoding = choose_encoding(output, format)
+    with open_table(cases) as reader:
+        names = reader.schema.names
+        columns = match_columns(calibrator.model, names, query, keep, os.fspath(cases))
+        evidence = _evidence_columns(calibrator.model, names, columns.evidence)
+        scorer = calibrator.case_scorer(list(columns.evidence.values()), columns.query, reader.expected_rows())
+        fields = [*reader.schema, *(pa.field(name, pa.float64()) for name in columns.results)]
+        job = _FileJob(evidence, scorer, pa.schema(fields, reader.schema.metadata), len(columns.results), encoding)
+        with _pool(calibrator) as pool:
+            pieces = _pieces(job, reader, pool, calibrator.options.progress)
+            write_pieces(pieces, job.schema, encoding, output, [cases])
+
+
+def _evidence_columns(model: Model, names: Sequence[str], matched: dict[int, str]) -> list[EvidenceColumn]:
+    return [EvidenceColumn(at, names[at], Labels(v, model.states[v])) for at, v in matched.items()]
+
+
+def _pool(calibrator: "Calibrator") -> Pool:
+    return Pool(ray=calibrator.options.ray, workers=calibrator.options.workers)
+
+
+def _rows_in_memory(cells_per_row: int) -> int:
+    return max(1, _CHUNK_CELLS // cells_per_row, min(_FEW_ROWS, 4 * _CHUNK_CELLS // cells_per_row))
+
+
+def _chunk_rows(cells_per_row: int, seconds_per_row: float) -> int:
+    return min(_rows_in_memory(cells_per_row), 1 + int(_CHUNK_SECONDS / max(seconds_per_row, 1e-9)))
+
+
+def _score_spread(
+    pool: Pool, scorer: Any, results: int, show: Callable[[int], None], seconds: float, codes: np.ndarray
+) -> np.ndarray:
+    """Score cases on the pool's workers. `seconds` predicts the whole job, if these cases are only part of it."""
+    rows = codes.shape[1]
+    step = _chunk_rows(len(codes) + results, scorer.seconds_per_row)
+    starts = range(0, rows, step)
+    parts = (np.ascontiguousarray(codes[:, start : start + step]) for start in starts)
+    scored = pool.map(_score, scorer, parts, max(seconds, rows * scorer.seconds_per_row / pool.workers))
+    if len(starts) == 1:
+        return list(scored).pop()
+    scores = np.empty((results, rows))
+    for part, start in zip(scored, starts):
+        scores[:, start : start + step] = part
+        show(min(rows, start + step))
+    return scores
+
+
+def _score(scorer: Any, codes: np.ndarray) -> np.ndarray:
+    return scorer(codes)
+
+
+def _pieces(job: _FileJob, reader: TableReader, pool: Pool, progress: Progress | None) -> Iterator[Piece]:
+    rows = impossible = 0
+
+    def show(more: int) -> None:
+        if progress:
+            progress(_STAGE, rows + more, max(rows + more, reader.expected_rows()))
+
+    width, arithmetic = len(job.schema), job.scorer.seconds_per_row
+    text = width * _SECONDS_PER_CELL
+    seconds = reader.expected_rows() * (arithmetic + text) / pool.workers
+    scored: Iterator[_Scored]
+    if arithmetic > _COSTLY * text:
+        # Long chunks find more repeats; their distinct cases are then dealt out a few at a time.
+        spread = partial(_score_spread, pool, job.scorer, job.results, show, seconds)
+        scored = (_score_chunk(job, chunk, spread) for chunk in reader.chunks(_rows_in_memory(width)))
+    else:
+        scored = pool.map(_score_chunk, job, reader.chunks(_chunk_rows(width, arithmetic)), seconds)
+    for part in scored:
+        show(part.rows)
+        rows, impossible = rows + part.rows, impossible + part.impossible
+        yield part.piece
+    _note_impossible(impossible, rows)
+
+
+def _score_chunk(job: _FileJob, chunk: Chunk, score: Score | None = None) -> _Scored:
+    cases = chunk.read()
+    if not len(cases):
+        return _Scored(encode(job.schema.empty_table(), job.encoding), 0, 0)
+    codes = state_codes(job.evidence, cases.column, len(cases), chunk.place)
+    scores = score_distinct(score or job.scorer, codes, job.scorer.seconds_per_row, job.results)
+    table = pa.Table.from_arrays([*cases.columns, *map(pa.array, scores)], schema=job.schema)
+    return _Scored(encode(table, job.encoding), len(cases), _count_impossible(scores))
+
+
+def _count_impossible(scores: np.ndarray) -> int:
+    return int(np.count_nonzero(scores[0] == -np.inf))
+
+
+def _note_impossible(impossible: int, rows: int) -> None:
+    if impossible:
+        logging.getLogger("rayjt").info(
+            f"Impossible under the model: {impossible:,} of {rows:,} rows. They have no probabilities."
+        )
