@@ -11,9 +11,11 @@ from typing import Any, BinaryIO
 
 from rayjt.formats.atomic import check_output, replacing
 from rayjt.model.errors import InputError
+from rayjt.report.extras import require
 from rayjt.report.text import spreadsheet_text
 
 _EXTENSIONS = {".txt": "table", ".mar": "uai", ".map": "uai", ".mpe": "uai", ".pq": "parquet"}
+_FIGURES = (".png", ".svg", ".pdf")
 
 
 def choose_format(given: str | None, path: Path | None, allowed: Sequence[str]) -> str:
@@ -81,3 +83,16 @@ def write_csv(path: Path | None, rows: Iterable[Sequence[Any]]) -> None:
     safe = ([spreadsheet_text(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)
     csv.writer(text, lineterminator="\n").writerows(safe)
     write_text(path, text.getvalue())
+
+
+def check_figure(path: Path | None) -> None:
+    """Refuse, before any work, a figure that could not be drawn."""
+    if path is not None:
+        if path.suffix.lower() not in _FIGURES:
+            raise InputError(f"{path}: a figure's name must end with one of {', '.join(_FIGURES)}.")
+        require("matplotlib")
+
+
+def write_figure(path: Path, figure: Any) -> None:
+    with opened(path) as file:
+        figure.savefig(file, format=path.suffix[1:].lower(), dpi=130)

@@ -1,1 +1,77 @@
 """Results as lines for a terminal."""
+
+from collections.abc import Iterator
+
+from rayjt.report import facts
+from rayjt.report.facts import Facts, Record, Table
+from rayjt.report.text import bar, columns, counted, duration, exponential, printable, probability
+
+
+def posterior_lines(posterior: Record) -> Iterator[str]:
+    yield from columns(("Variable", "State", "Probability", ""), _marginal_rows(posterior), "<<><")
+    for joint in posterior.get("joints", ()):
+        yield ""
+        yield from _table_lines(facts.joint_table(joint, 10_000))
+    run = posterior["run"]
+    counts = [counted(run[f"{noun}s"], noun) for noun in ("clique", "actor", "wave")]
+    restarts = [counted(run["restarts"], "restart")] if run["restarts"] else []
+    yield ""
+    yield _log_line("ln P(evidence)", posterior["log_evidence"])
+    yield ", ".join([*counts, *restarts, run["engine"], duration(run["seconds"])])
+
+
+def explanation_lines(explanation: Record, evidence: Record) -> Iterator[str]:
+    rows = [(v, state, facts.evidence_kind(evidence, v)) for v, state in explanation["assignment"].items()]
+    yield from columns(("Variable", "State", ""), rows, "<<<")
+    yield ""
+    yield _log_line("ln P(assignment, evidence)", explanation["log_probability"])
+
+
+def plan_lines(plan: Record) -> Iterator[str]:
+    yield from _fact_lines(facts.plan_facts(plan))
+    if plan["tree"]:
+        yield ""
+        yield from _table_lines(facts.clique_table(plan, 15))
+
+
+def learning_lines(result: Record) -> Iterator[str]:
+    """An unconverged result is marked at both ends, since only one of them may be on the screen."""
+    verdict = printable(facts.verdict(result))
+    if not result["converged"]:
+        yield from (verdict, "")
+    for table in (facts.edge_table(result, 60), facts.graph_table(result, 5), facts.diagnostic_table(result)):
+        yield from _table_lines(table)
+        yield ""
+    yield from _fact_lines(facts.learning_facts(result))
+    yield from ("", printable(result["scoring"]), verdict)
+
+
+def scaling_lines(scaling: Record) -> Iterator[str]:
+    yield from _fact_lines(facts.scaling_facts(scaling))
+    yield ""
+    yield from _table_lines(facts.scaling_table(scaling))
+
+
+def _marginal_rows(posterior: Record) -> Iterator[tuple[str, ...]]:
+    for variable, chances in posterior["marginals"].items():
+        kind = facts.evidence_kind(posterior["evidence"], variable)
+        title = variable
+        for state, chance in chances.items():
+            if kind != "observed" or chance:
+                remark = kind if kind == "observed" else f"{bar(chance):20}  {kind if title else ''}".rstrip()
+                yield title, state, probability(chance), remark
+                title = ""
+
+
+def _log_line(name: str, value: float) -> str:
+    return f"{name} = {facts.log_value(value)}  (P = {exponential(value)})"
+
+
+def _fact_lines(pairs: Facts) -> Iterator[str]:
+    return columns(("", ""), pairs, "<<")
+
+
+def _table_lines(table: Table) -> Iterator[str]:
+    yield from columns(table.header, table.rows, table.align)
+    if table.note:
+        yield table.note

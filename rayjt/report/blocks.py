@@ -1,0 +1,83 @@
+"""The pieces of HTML that pages and notebook views are put together from."""
+
+import functools
+from collections.abc import Iterable, Mapping
+from importlib import resources
+
+from rayjt.report import facts
+from rayjt.report.charts import Chart
+from rayjt.report.facts import Facts, Record, Table
+from rayjt.report.markup import Content, Markup, tag
+from rayjt.report.networks import Network
+from rayjt.report.svg import chart_svg, network_svg
+
+_MOST_STATES = 12
+
+
+@functools.cache
+def asset(name: str) -> Markup:
+    return Markup(resources.files("rayjt.report").joinpath(name).read_text(encoding="utf-8"))
+
+
+def tiles(pairs: Facts) -> Markup:
+    return tag("dl", (tag("div", tag("dt", name), tag("dd", value)) for name, value in pairs), class_="tiles")
+
+
+def note(text: str) -> Content:
+    return tag("p", text, class_="note") if text else ""
+
+
+def legend(colours: Mapping[str, str]) -> Markup:
+    keys = (tag("span", tag("i", style=f"background:{colour}"), name) for name, colour in colours.items())
+    return tag("p", keys, class_="note legend")
+
+
+def table(cells: Table) -> Content:
+    def row(kind: str, texts: Iterable[str]) -> Markup:
+        sides = ("number" if side == ">" else None for side in cells.align)
+        return tag("tr", (tag(kind, text, class_=side) for text, side in zip(texts, sides)))
+
+    body = tag("tbody", (row("td", texts) for texts in cells.rows), class_="items")
+    return tag("div", tag("table", tag("thead", row("th", cells.header)), body), class_="scrolls"), note(cells.note)
+
+
+def network(picture: Network) -> Content:
+    return network_svg(picture), note(picture.note)
+
+
+def chart(picture: Chart) -> Markup:
+    named = {series.name: series.colour for series in picture.series if series.name}
+    return tag("figure", tag("h3", picture.title), chart_svg(picture), legend(named) if named else "")
+
+
+def verdict(result: Record) -> Markup:
+    kind = "verdict" if result["converged"] else "verdict warning"
+    return tag("p", tag("strong", facts.verdict(result)), " ", result["scoring"], class_=kind)
+
+
+def marginal_cards(posterior: Record, variables: Iterable[str], priors: Record | None = None) -> Markup:
+    """A card a variable, with a bar a state and, under it, a thin one for the prior."""
+    cards = []
+    for variable in variables:
+        chances, prior = posterior["marginals"][variable], priors[variable] if priors else None
+        shown = list(chances)
+        if len(shown) > _MOST_STATES:
+            likeliest = set(sorted(shown, key=lambda state: -chances[state])[:_MOST_STATES])
+            shown = [state for state in shown if state in likeliest]
+        kind = facts.evidence_kind(posterior["evidence"], variable)
+        heading = tag("h3", tag("span", variable), tag("em", kind) if kind else "")
+        rows = [_state_row(state, chances[state], prior[state] if prior else None) for state in shown]
+        rest = note(f"The likeliest {len(shown)} of {len(chances):,} states" if len(shown) < len(chances) else "")
+        cards.append(tag("article", heading, rows, rest, class_="observed" if kind else None, data_name=variable))
+    return tag("div", cards, class_="cards items")
+
+
+def _state_row(state: str, chance: float, prior: float | None) -> Markup:
+    bars = [tag("b", style=f"width:{chance:.1%}"), "" if prior is None else tag("i", style=f"width:{prior:.1%}")]
+    numbers = [tag("span", _brief(chance)), "" if prior is None else tag("small", _brief(prior))]
+    hint = f"{state}: {chance:.6g}" + ("" if prior is None else f" (prior {prior:.6g})")
+    return tag("div", tag("span", state), tag("span", bars, class_="bars"), numbers, title=hint)
+
+
+def _brief(chance: float) -> str:
+    return f"{chance:.0e}" if 0 < chance < 0.0005 else f"{chance:.3f}"

@@ -1,0 +1,150 @@
+"""Models, junction trees and learned graphs as dots and links, for SVG and matplotlib to draw alike."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from rayjt.report.colours import ACCENT, GREY, categorical
+from rayjt.report.facts import FAINTEST_EDGE, Record, probable_edges
+from rayjt.report.layout import graph_layout, preorder, tree_layout
+from rayjt.report.text import amount, listed
+
+WIDTH = 1000
+_MOST_CLIQUES = 200
+_MOST_VARIABLES = 1500
+_MOST_LINKS = 6000
+
+
+class Dot(NamedTuple):
+    x: float
+    y: float
+    radius: float
+    colour: str
+    label: str
+    hint: str
+
+
+class Link(NamedTuple):
+    """`strength` is from 0 to 1."""
+
+    source: int
+    target: int
+    strength: float = 0.4
+    dashed: bool = False
+    hint: str = ""
+
+
+class Network(NamedTuple):
+    """A picture `WIDTH` wide, with y downwards."""
+
+    height: float
+    dots: list[Dot]
+    links: list[Link]
+    note: str = ""
+    directed: bool = False
+
+    @property
+    def label_size(self) -> float:
+        """Labels shrink as the dots grow many."""
+        return min(13, max(3.5, 90 / math.sqrt(len(self.dots) or 1)))
+
+    def link_width(self, link: Link) -> float:
+        return (0.4 + 2.6 * link.strength) * min(1, max(0.4, self.label_size / 9))
+
+    def arrowhead(self, link: Link) -> list[tuple[float, float]]:
+        """The corners of a triangle that touches the link's target."""
+        source, target = self.dots[link.source], self.dots[link.target]
+        along = complex(target.x - source.x, target.y - source.y) or 1
+        along *= target.radius / abs(along)
+        corners = (complex(target.x, target.y) - along * back for back in (1.2, 2.2 + 0.35j, 2.2 - 0.35j))
+        return [(corner.real, corner.imag) for corner in corners]
+
+
+def model_network(model: Record) -> Network:
+    number = {variable: position for position, variable in enumerate(model["states"])}
+    pairs: dict[tuple[int, int], None] = {}
+    for scope in model["scopes"]:
+        ends = [number[variable] for variable in scope]
+        family = (
+            itertools.product(ends[:-1], ends[-1:]) if model["directed"] else itertools.combinations(sorted(ends), 2)
+        )
+        pairs.update(dict.fromkeys(family))
+    hints = [f"{variable}: {listed(states)}" for variable, states in model["states"].items()]
+    return _graph_network(list(number), hints, [Link(*pair) for pair in pairs])._replace(directed=model["directed"])
+
+
+def weighted_network(result: Record) -> Network:
+    """The learned edges, each as strong as it is probable."""
+    names = list(result["variables"])
+    links = [Link(a, b, p, p < 0.5, f"{names[a]} – {names[b]}: {p:.3f}") for a, b, p in probable_edges(result)]
+    network = _graph_network(names, names, links)
+    key = f"Thicker edges are more probable. Those below 0.5 are dashed, and those below {FAINTEST_EDGE} left out."
+    return network._replace(note=f"{key} {network.note}".strip())
+
+
+def selected_network(result: Record, which: str) -> Network:
+    """One learned graph: the record's "graph" or its "median_graph"."""
+    number = {name: position for position, name in enumerate(result["variables"])}
+    return _graph_network(list(number), list(number), [Link(number[a], number[b], 0.6) for a, b in result[which]])
+
+
+def _graph_network(labels: Sequence[str], hints: Sequence[str], links: list[Link]) -> Network:
+    count = min(len(labels), _MOST_VARIABLES)
+    kept = [link for link in links if max(link.source, link.target) < count][:_MOST_LINKS]
+    positions = graph_layout(count, [link[:2] for link in kept if not link.dashed])
+    spans = np.ptp(positions, axis=0) + 1e-9
+    scale = min((WIDTH - 160) / spans[0], 640 / spans[1], 130)
+    points = positions * scale + np.array([(WIDTH - spans[0] * scale) / 2, 40])
+    radius = min(max(70 / math.sqrt(count), 2.5), 9)
+    dots = [Dot(x, y, radius, ACCENT, label, hint) for (x, y), label, hint in zip(points.tolist(), labels, hints)]
+    whole = (count, len(kept)) == (len(labels), len(links))
+    note = f"Showing {count:,} of {len(labels):,} variables and {len(kept):,} of {len(links):,} edges."
+    return Network(spans[1] * scale + 70, dots, kept, "" if whole else note)
+
+
+def tree_network(plan: Record) -> Network:
+    """The junction tree from its roots on the left. Of a large tree, the heaviest cliques are drawn."""
+    tree = plan["tree"]
+    if not tree:
+        return Network(40, [], [], "The evidence leaves no clique to compute.")
+    kept = sorted(sorted(range(len(tree)), key=lambda number: -tree[number]["multiply_adds"])[:_MOST_CLIQUES])
+    parents = _nearest_kept_ancestors([clique["parent"] for clique in tree], kept)
+    positions = tree_layout(parents)
+    depth, rows = positions.max(axis=0)
+    steps = np.array([min((WIDTH - 80) / max(depth, 1), 170), min(560 / max(rows, 1), 56)])
+    points = positions * steps + np.array([(WIDTH - depth * steps[0]) / 2, 44])
+    heaviest = max(clique["multiply_adds"] for clique in tree) or 1
+    largest = min(max(math.sqrt(steps.prod()) / 1.6, 10), 22)
+    dots = []
+    for number, (x, y) in zip(kept, points.tolist()):
+        clique = tree[number]
+        radius = max(largest * math.sqrt(clique["multiply_adds"] / heaviest), 2.5)
+        colour = categorical(clique["actor"]) if isinstance(clique["actor"], int) else GREY
+        label = ", ".join(clique["variables"]) if len(tree) <= 12 else ""
+        dots.append(Dot(x, y, radius, colour, label, _clique_hint(number, clique)))
+    links = [
+        Link(parent, child, dashed=kept[parent] != tree[kept[child]]["parent"])
+        for child, parent in enumerate(parents)
+        if parent >= 0
+    ]
+    note = "A clique's area is its work, and its colour is its actor. Roots are on the left."
+    if len(kept) < len(tree):
+        note += f" These are the heaviest {len(kept)} of {len(tree):,} cliques; a dashed link passes lighter ones."
+    return Network(rows * steps[1] + 80, dots, links, note)
+
+
+def _clique_hint(number: int, clique: Record) -> str:
+    cost = f"{amount(clique['entries'])} entries, {amount(clique['multiply_adds'])} multiply-adds"
+    return f"Clique {number} on actor {clique['actor']}: {cost}\n{listed(clique['variables'], 60)}"
+
+
+def _nearest_kept_ancestors(parents: Sequence[int], kept: Sequence[int]) -> list[int]:
+    """The parents, by position in `kept`, of the forest that is left when only those vertices are kept."""
+    position = {vertex: place for place, vertex in enumerate(kept)}
+    nearest = {-1: -1}
+    for vertex in preorder(parents):
+        nearest[vertex] = position.get(vertex, nearest[parents[vertex]])
+    return [nearest[parents[vertex]] for vertex in kept]

@@ -1,0 +1,37 @@
+"""What a notebook shows for a model, a plan, a posterior or a learning result: short, and without scripts."""
+
+from rayjt.report import blocks, facts, networks
+from rayjt.report.facts import Record
+from rayjt.report.markup import Content, tag
+
+_MOST_CARDS = 24
+
+
+def model_html(model: Record) -> str:
+    title = tag("h3", model["name"]) if model["name"] else ""
+    return _view(title, blocks.tiles(facts.model_facts(model)), blocks.network(networks.model_network(model)))
+
+
+def plan_html(plan: Record) -> str:
+    tree = blocks.network(networks.tree_network(plan))
+    return _view(blocks.tiles(facts.plan_facts(plan)), tree, blocks.table(facts.clique_table(plan, 5)))
+
+
+def posterior_html(posterior: Record) -> str:
+    variables = sorted(posterior["marginals"], key=lambda variable: variable in posterior["evidence"])
+    remark = f"Showing {_MOST_CARDS} of {len(variables):,} variables." if len(variables) > _MOST_CARDS else ""
+    cards = blocks.marginal_cards(posterior, variables[:_MOST_CARDS])
+    return _view(blocks.tiles(facts.posterior_facts(posterior)), cards, blocks.note(remark))
+
+
+def learning_html(result: Record) -> str:
+    graph = blocks.network(networks.weighted_network(result))
+    edges = blocks.table(facts.edge_table(result, 10))
+    return _view(blocks.verdict(result), blocks.tiles(facts.learning_facts(result)), graph, edges)
+
+
+def _view(*content: Content) -> str:
+    # The last two classes stop MathJax from typesetting a label with dollar signs.
+    return str(
+        tag("div", tag("style", blocks.asset("page.css")), content, class_="rayjt tex2jax_ignore mathjax_ignore")
+    )

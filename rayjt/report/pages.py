@@ -1,0 +1,105 @@
+"""Reports: one HTML page each, which loads nothing from anywhere."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from rayjt.report import blocks, charts, facts, networks, svg
+from rayjt.report.colours import ACCENT, GREY
+from rayjt.report.facts import Facts, Record
+from rayjt.report.markup import Content, Markup, tag
+from rayjt.report.trace import spans
+
+_POLICY = "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'"
+_MOST_CARDS = 20_000
+_MOST_ROWS = 5000
+
+Timeline = Sequence[Sequence[Any]]
+
+
+def calibration_page(posterior: Record, plan: Record, timeline: Timeline, priors: Record | None, title: str) -> str:
+    """`priors` has the marginals without evidence, if they were computed."""
+    joints = [
+        _section("Joint distribution", blocks.table(facts.joint_table(j, 500))) for j in posterior.get("joints", ())
+    ]
+    sections = [_marginal_section(posterior, priors), joints, _tree_section(plan), _timeline_section(timeline)]
+    return _page("Calibration", title, facts.posterior_facts(posterior), sections)
+
+
+def plan_page(plan: Record, title: str) -> str:
+    cliques = _section("Cliques, by work", blocks.table(facts.clique_table(plan, _MOST_ROWS)), search="Find a variable")
+    return _page("Plan", title, facts.plan_facts(plan), [_tree_section(plan), cliques])
+
+
+def learning_page(result: Record, title: str) -> str:
+    heat_map = charts.edge_heat_map(result)
+    matrix = tag("figure", tag("h3", "Edge probabilities"), svg.heat_map_svg(heat_map), blocks.note(heat_map.note))
+    sizes = tag("div", blocks.chart(charts.sizes_chart(result)), blocks.table(facts.graph_table(result, 5)))
+    traces = _side_by_side(*map(blocks.chart, charts.trace_charts(result)))
+    sections = [
+        blocks.verdict(result),
+        _section("Graph", blocks.network(networks.weighted_network(result)), search="Find a variable"),
+        _section("Posterior over graphs", _side_by_side(matrix, sizes)),
+        _section("Edges", blocks.table(facts.edge_table(result, _MOST_ROWS)), search="Find a variable"),
+        _section("Convergence", traces, blocks.table(facts.diagnostic_table(result))),
+    ]
+    return _page("Learned graph", title, facts.learning_facts(result), sections)
+
+
+def scaling_page(scaling: Record, timeline: Timeline) -> str:
+    sections = [
+        _section("Speed", _side_by_side(*map(blocks.chart, charts.scaling_charts(scaling)))),
+        _section("Runs", blocks.table(facts.scaling_table(scaling))),
+        _timeline_section(timeline, "Waves of the last measured run"),
+    ]
+    return _page("Scaling", scaling["model"], facts.scaling_facts(scaling), sections)
+
+
+def _marginal_section(posterior: Record, priors: Record | None) -> Markup:
+    marginals, evidence = posterior["marginals"], posterior["evidence"]
+    variables, key, remark = list(marginals), {"posterior": ACCENT}, ""
+    if priors:
+        moved = {v: sum(abs(p - priors[v][state]) for state, p in marginals[v].items()) for v in variables}
+        variables.sort(key=lambda variable: (variable in evidence, -moved[variable]))
+        key["prior"], remark = GREY, "Those that the evidence moved most come first, and observed ones last."
+    elif evidence:
+        remark = "Priors are not shown: without the evidence, this model costs far more."
+    if len(variables) > _MOST_CARDS:
+        remark += f" This page holds {_MOST_CARDS:,} of {len(variables):,} variables; --query chooses others."
+    cards = blocks.marginal_cards(posterior, variables[:_MOST_CARDS], priors)
+    return _section("Posteriors", blocks.legend(key), cards, blocks.note(remark), search="Find a variable")
+
+
+def _tree_section(plan: Record) -> Markup:
+    return _section("Junction tree", blocks.network(networks.tree_network(plan)), search="Find a variable's cliques")
+
+
+def _timeline_section(timeline: Timeline, title: str = "Waves") -> Markup:
+    timed = spans(timeline)
+    if not timed:
+        return _section(title, blocks.note("No message was timed in this run."))
+    phases = {span.phase for span in timed}
+    key = blocks.legend({phase: colour for phase, colour in svg.phase_colours(timed).items() if phase in phases})
+    return _section(title, key, svg.timeline_svg(timed), blocks.note("A number on a bar is its wave."))
+
+
+def _side_by_side(*parts: Content) -> Markup:
+    return tag("div", parts, class_="pair")
+
+
+def _section(title: str, *content: Content, search: str = "") -> Markup:
+    box = tag("input", type="search", placeholder=search, aria_label=search) if search else ""
+    return tag("section", tag("header", tag("h2", title), box), content)
+
+
+def _page(kind: str, title: str, headline: Facts, sections: Content) -> str:
+    head = tag(
+        "head",
+        tag("meta", charset="utf-8"),
+        tag("meta", http_equiv="Content-Security-Policy", content=_POLICY),
+        tag("meta", name="viewport", content="width=device-width, initial-scale=1"),
+        tag("title", f"{kind}: {title}"),
+        tag("style", blocks.asset("page.css")),
+    )
+    main = tag("main", tag("p", f"rayjt · {kind}", class_="kind"), tag("h1", title), blocks.tiles(headline), sections)
+    body = tag("body", main, tag("script", blocks.asset("page.js")), class_="rayjt rayjt-page")
+    return f"<!DOCTYPE html>\n{tag('html', head, body, lang='en')}\n"
