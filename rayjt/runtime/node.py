@@ -87,6 +87,15 @@ class NodeProcess:
         self.process.wait()
 
 
+def users_token() -> str | None:
+    """The token from where Ray looks for it: RAY_AUTH_TOKEN, the file RAY_AUTH_TOKEN_PATH, or ~/.ray/auth_token."""
+    if token := os.environ.get("RAY_AUTH_TOKEN", "").strip():
+        return token
+    named = os.environ.get("RAY_AUTH_TOKEN_PATH")
+    path = Path(named or os.path.expanduser("~/.ray/auth_token"))
+    return path.read_text().strip() if named or path.is_file() else None
+
+
 def main() -> int:
     options = _parse_arguments()
     stop_requests: list[int] = []
@@ -132,16 +141,15 @@ def _private_folder() -> Path:
 
 def _set_environment(folder: Path, host: str) -> None:
     """Ray reads much of this once, on import."""
-    if not os.environ.get("RAY_AUTH_TOKEN"):
-        token_file = Path(os.environ.get("RAY_AUTH_TOKEN_PATH") or Path.home() / ".ray" / "auth_token")
-        if not token_file.is_file():
-            raise Error("there is no token. Set RAY_AUTH_TOKEN, or RAY_AUTH_TOKEN_PATH to a file that holds one.")
-        os.environ["RAY_AUTH_TOKEN"] = token_file.read_text().strip()
+    token = users_token()
+    if not token:
+        raise Error("there is no token. Set RAY_AUTH_TOKEN, or RAY_AUTH_TOKEN_PATH to a file that holds one.")
     for name in _OTHER_CLUSTERS_SETTINGS:
         os.environ.pop(name, None)
     # With this file in its home folder, Ray does not ask cloud metadata addresses who its host is.
     (folder / "ray_bootstrap_config.yaml").write_text("{}")
     own = {
+        "RAY_AUTH_TOKEN": token,
         "HOME": str(folder),
         "PYTHONUSERBASE": site.getuserbase(),
         "RAYJT_CACHE": str(jit.cache_root().absolute()),
@@ -184,7 +192,9 @@ def _start(options: argparse.Namespace, folder: Path) -> Any:
         no_monitor=True,
     )
     kind = Node if options.jobs_port else NodeWithoutDashboard
-    return kind(parameters, head=is_head, shutdown_at_exit=False, ray_init_cluster=is_head)
+    node = kind(parameters, head=is_head, shutdown_at_exit=False, ray_init_cluster=is_head)
+    utils.write_ray_address(node.gcs_address, str(folder))  # Else a job may join another Ray on this machine.
+    return node
 
 
 def _adopt_orphans() -> None:

@@ -50,14 +50,6 @@ def parse_size(size: str | float) -> int:
     raise InputError(f"{size!r} is not a size. Write a positive one such as 512MB or 2GB.")
 
 
-def format_size(count: float) -> str:
-    """`count` bytes to three figures, such as "3.4 GB"."""
-    for power, unit in enumerate(("B", "kB", "MB", "GB", "TB", "PB", "EB")):
-        if count < 999.5 * 1000**power:
-            return f"{count / 1000**power:.3g} {unit}"
-    return f"10^{math.log10(count):.0f} B"
-
-
 class _OneBlasThread(contextlib.AbstractContextManager):
     """Holds BLAS to one thread while any thread is inside, then restores the caller's setting."""
 

@@ -11,19 +11,20 @@ PACKAGE = Path(__file__).parents[1]
 _SECONDS_TO_INSPECT = 120
 
 
-def inspector() -> Callable[[], tuple[str, list[str]]]:
+def inspector() -> Callable[[list[str] | None], tuple[str, list[str]]]:
     """A function that gives the digest of the rayjt that a process would import, and the libraries it lacks.
 
     It is nested, and imports for itself, so that it travels by value and runs where there is no rayjt.
     """
 
-    def inspect() -> tuple[str, list[str]]:
+    def inspect(search_path: list[str] | None) -> tuple[str, list[str]]:
         import hashlib
         import pathlib
+        from importlib.machinery import PathFinder
         from importlib.util import find_spec
 
         digest = hashlib.sha256()
-        package = find_spec("rayjt")
+        package = find_spec("rayjt") if search_path is None else PathFinder.find_spec("rayjt", search_path)
         if package and package.origin:
             for source in sorted(pathlib.Path(package.origin).parent.rglob("*.py")):
                 digest.update(source.read_bytes())
@@ -39,7 +40,7 @@ def modules_for(placements: Iterable[Any]) -> list[str]:
     import ray
 
     task = ray.remote(num_cpus=0)(inspector())
-    asked = [task.options(scheduling_strategy=placement).remote() for placement in placements]
+    asked = [task.options(scheduling_strategy=placement).remote(None) for placement in placements]
     answered, _ = ray.wait(asked, num_returns=len(asked), timeout=_SECONDS_TO_INSPECT)
     try:
         answers = ray.get(answered)
@@ -49,7 +50,7 @@ def modules_for(placements: Iterable[Any]) -> list[str]:
         raise Error(f"The Ray cluster started no worker in {_SECONDS_TO_INSPECT} s.")
     if missing := sorted({name for _, names in answers for name in names}):
         raise Error(f"Some nodes of the Ray cluster lack {', '.join(missing)}. Install rayjt on every node.")
-    own_digest, _ = inspector()()
+    own_digest, _ = inspector()(None)
     return [] if all(digest == own_digest for digest, _ in answers) else [_upload()]
 
 

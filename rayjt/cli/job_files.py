@@ -1,0 +1,120 @@
+"""The files of a submitted command: which go to the cluster, under what names, and where its results belong."""
+
+import json
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from rayjt import jit
+from rayjt.cli.output import check_outputs
+from rayjt.model.errors import InputError, suggest
+
+_READ = {"MODEL", "CASES", "DATA", "--evidence", "--order", "--checkpoint"}
+_READ_AND_WRITTEN = {"--checkpoint"}
+
+
+@dataclass
+class JobFiles:
+    """The local paths of a command's files, as the user wrote them in `folder`, by their names on the cluster."""
+
+    folder: str = field(default_factory=os.getcwd)
+    inputs: dict[str, str] = field(default_factory=dict)
+    outputs: dict[str, str] = field(default_factory=dict)
+
+    def translate(self, words: list[str]) -> list[str]:
+        """Check a command line here, note its files, and give the same command line for the cluster."""
+        options, positionals = [], []
+        for parameter, value in _parse(words):
+            if parameter.param_type_name == "argument":
+                positionals.append(self._rename(parameter, value))
+            elif parameter.is_flag:
+                options.append(
+                    parameter.opts[0] if value or not parameter.secondary_opts else parameter.secondary_opts[0]
+                )
+            else:
+                options += [parameter.opts[0], self._rename(parameter, value)]
+        only_read = [path for name, path in self.inputs.items() if name not in self.outputs]
+        check_outputs(map(Path, self.outputs.values()), only_read)
+        return [words[0], *options, "--", *positionals]
+
+    def in_users_words(self, text: str) -> str:
+        """A message from the cluster, with the paths that the user gave."""
+        for name, path in (self.inputs | self.outputs).items():
+            text = text.replace(name, path)
+        return text
+
+    def destination(self, result: str) -> Path:
+        """Where the command line put this output; for a job submitted elsewhere, a new file in the current folder."""
+        if result in self.outputs:
+            return Path(self.folder, self.outputs[result])
+        path = Path(Path(result).name)
+        if os.path.lexists(path):
+            raise InputError(f"Cannot write {path}: it exists. Fetch this job in another folder.")
+        return path
+
+    def remember(self, job: str) -> None:
+        _receipt(job).parent.mkdir(mode=0o700, exist_ok=True)
+        _receipt(job).write_text(json.dumps(vars(self)))
+
+    @classmethod
+    def recall(cls, job: str) -> "JobFiles":
+        """Kept on this machine, so that a cluster never chooses which of its files are replaced."""
+        return cls(**json.loads(_receipt(job).read_text())) if _receipt(job).exists() else cls()
+
+    @staticmethod
+    def forget(job: str) -> None:
+        _receipt(job).unlink(missing_ok=True)
+
+    def _rename(self, parameter: Any, value: str) -> str:
+        is_read, is_written = roles(parameter)
+        if not (is_read or is_written) or (is_written and value == "-"):
+            return value
+        exists = os.path.exists(value)
+        if not exists and _is_no_path(parameter, value):
+            return value
+        if is_read and (os.path.isdir(value) or not (exists or is_written)):
+            raise InputError(f"Cannot read {value}: {'it is a folder' if exists else 'there is no such file'}.")
+        name = f"file-{len(self.inputs | self.outputs) + 1}/{Path(value).name}"
+        if is_read and exists:
+            self.inputs[name] = value
+        if is_written:
+            self.outputs[name] = value
+        return name
+
+
+def roles(parameter: Any) -> tuple[bool, bool]:
+    """Whether a parameter names a file that its command reads, and one that it writes."""
+    names = {parameter.metavar, *parameter.opts}
+    if names & _READ:
+        return True, bool(names & _READ_AND_WRITTEN)
+    return False, parameter.metavar == "OUT" or "FILE" in (parameter.metavar or "")
+
+
+def _is_no_path(parameter: Any, value: str) -> bool:
+    return (
+        value.startswith("example:") if parameter.metavar == "MODEL" else "--order" in parameter.opts and "," in value
+    )
+
+
+def _parse(words: list[str]) -> list[tuple[Any, Any]]:
+    """Each parameter that is given, with its text. A wrong command line ends as it would if it were run here."""
+    from rayjt.cli import COMMANDS, application
+
+    name, *arguments = words
+    known = [command for command in COMMANDS if command != "submit"]
+    if name not in known:
+        raise InputError(f"{name!r} is not a command that can be submitted. {suggest(name, known)}")
+    command = application([name]).commands[name]
+    context = command.make_context(f"rayjt {name}", list(arguments))
+    given, _, _ = command.make_parser(context).parse_args(arguments)
+    return [
+        (parameter, value)
+        for parameter in command.params
+        if (values := given.get(parameter.name)) is not None
+        for value in (values if isinstance(values, list | tuple) else [values])
+    ]
+
+
+def _receipt(job: str) -> Path:
+    return jit.cache_root() / "jobs" / f"{job}.json"

@@ -1,0 +1,45 @@
+"""What `rayjt submit` and its runner on the cluster say to each other.
+
+Ray logs a job's entrypoint and output and keeps both, so neither carries anything of the user's. The request and the
+inputs go up as packages, which the runner deletes as it reads them. The state and the results come down as files of a
+private folder, which the node serves to holders of the token until they are fetched or expire.
+"""
+
+from dataclasses import dataclass, field
+
+PREFIX = "rayjt-"
+#: The one line that the runner writes to the log.
+FINISHED = "The command has ended, and its files have been deleted."
+STATE = "state"
+STANDARD_OUTPUT = "standard-output"
+
+
+@dataclass
+class Request:
+    """A command line whose files lie below its working folder. `parts` counts the packages of each input."""
+
+    arguments: list[str]
+    outputs: list[str]
+    keep_hours: float
+    parts: dict[str, int] = field(default_factory=dict)
+
+
+@dataclass
+class State:
+    """How far a job is. Once it has an `exit_status`, `results` gives the size of each file to fetch."""
+
+    progress: tuple[str, float, float] = ("starting", 0, 0)
+    notes: str = ""
+    exit_status: int | None = None
+    results: dict[str, int] = field(default_factory=dict)
+    expires: float | None = None
+
+
+def package(job: str, subject: str | int) -> str:
+    """The name of a job's "request", its "cancel" or "fetched" signal, or the numbered part of its inputs."""
+    return f"{job}-{subject}.zip"
+
+
+def served_path(job: str, name: str) -> str:
+    """Where a node serves one of a job's files."""
+    return f"{job}/{name}"

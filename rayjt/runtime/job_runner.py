@@ -1,0 +1,174 @@
+"""The cluster's side of `rayjt submit`: run the command, then keep its results until they are fetched or expire."""
+
+import contextlib
+import itertools
+import json
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from rayjt.runtime.job_protocol import FINISHED, STANDARD_OUTPUT, STATE, Request, State, package
+from rayjt.runtime.shipping import PACKAGE, inspector
+
+_SECONDS_A_TURN = 0.1
+_SECONDS_TO_STOP = 30
+_MOST_NOTE_BYTES = 2**18
+
+
+def name_interpreter() -> None:
+    """Ray calls this in the process that is about to run the entrypoint."""
+    os.environ["RAYJT_PYTHON"] = sys.executable
+
+
+class Mailbox:
+    """The packages that were sent for one job."""
+
+    def __init__(self, job: str) -> None:
+        from ray._raylet import GcsClient
+
+        self.job = job
+        self.head = GcsClient(address=os.environ["RAY_ADDRESS"])
+
+    def take(self, subject: str | int) -> bytes | None:
+        key = f"gcs://{package(self.job, subject)}".encode()
+        content = self.head.internal_kv_get(key, namespace=None)
+        if content is not None:
+            self.head.internal_kv_del(key, False, namespace=None)
+        return content
+
+    def clear(self) -> None:
+        self.head.internal_kv_del(f"gcs://{self.job}-".encode(), True, namespace=None)
+
+
+def main(job: str) -> int:
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    mailbox = Mailbox(job)
+    with _served_folder(mailbox) as folder:
+        request = Request(**json.loads(mailbox.take("request") or b""))
+        _receive_inputs(mailbox, request, folder)
+        before = _versions(folder, request.outputs)
+        state = State()
+        status = _run(mailbox, request, folder, state)
+        written = [name for name, version in _versions(folder, request.outputs).items() if version != before.get(name)]
+        for name in request.parts.keys() - written:
+            (folder / name).unlink(missing_ok=True)
+        state.results = {name: (folder / name).stat().st_size for name in (*written, STANDARD_OUTPUT)}
+        state.exit_status, state.expires = status, time.time() + 3600 * request.keep_hours
+        _publish(state, folder)
+        while time.time() < state.expires and not mailbox.take("fetched"):
+            time.sleep(2 * _SECONDS_A_TURN)
+    print(FINISHED)
+    return status
+
+
+@contextlib.contextmanager
+def _served_folder(mailbox: Mailbox) -> Iterator[Path]:
+    """A private folder, linked from the node's log folder: Ray's server hands out files from nowhere else."""
+    from ray._private.services import get_node_to_connect_for_driver
+
+    session = Path(get_node_to_connect_for_driver(mailbox.head).session_dir)
+    link = session / "logs" / mailbox.job
+    with tempfile.TemporaryDirectory(prefix=f"{mailbox.job}-", dir=session) as folder:
+        try:
+            link.symlink_to(folder)
+            _publish(State(), Path(folder))
+            yield Path(folder)
+        finally:
+            link.unlink(missing_ok=True)
+            mailbox.clear()
+
+
+def _receive_inputs(mailbox: Mailbox, request: Request, folder: Path) -> None:
+    for name in (*request.parts, *request.outputs):
+        (folder / name).parent.mkdir(exist_ok=True)
+    numbers = itertools.count()
+    for name, parts in request.parts.items():
+        with open(folder / name, "wb") as file:
+            for number in itertools.islice(numbers, parts):
+                content = mailbox.take(number)
+                if not content:
+                    raise SystemExit("Part of an input did not reach the cluster.")
+                file.write(content)
+
+
+def _versions(folder: Path, names: list[str]) -> dict[str, tuple[int, int]]:
+    found = {name: (folder / name).stat() for name in names if (folder / name).is_file()}
+    return {name: (status.st_ino, status.st_mtime_ns) for name, status in found.items()}
+
+
+def _run(mailbox: Mailbox, request: Request, folder: Path, state: State) -> int:
+    # Ray would log a driver's command line, so the arguments are on standard input.
+    program = "import json, sys; from rayjt.cli import main; sys.exit(main(json.load(sys.stdin)))"
+    (folder / "arguments").write_text(json.dumps(request.arguments))
+    with (
+        open(folder / "arguments", "rb") as arguments,
+        open(folder / STANDARD_OUTPUT, "wb") as output,
+        open(folder / "notes", "wb") as notes,
+    ):
+        command = subprocess.Popen(
+            [sys.executable, "-P", "-c", program],
+            cwd=folder,
+            env=_environment(folder),
+            stdin=arguments,
+            stdout=output,
+            stderr=notes,
+        )
+    try:
+        cancelled = _watch(command, mailbox, folder, state)
+    finally:
+        command.kill()
+    _read_progress(folder, state)
+    if command.returncode >= 0:
+        return command.returncode
+    if cancelled:
+        return 128 + signal.SIGINT
+    state.notes += f"Error: the command was ended by signal {-command.returncode}. Did its node run out of memory?\n"
+    return 1
+
+
+def _watch(command: subprocess.Popen, mailbox: Mailbox, folder: Path, state: State) -> bool:
+    """Publish progress until the command ends, and say whether it was cancelled."""
+    deadline = None
+    while command.poll() is None:
+        if deadline is None and mailbox.take("cancel"):
+            command.terminate()
+            deadline = time.monotonic() + _SECONDS_TO_STOP
+        elif deadline is not None and time.monotonic() > deadline:
+            command.kill()
+        _read_progress(folder, state)
+        _publish(state, folder)
+        time.sleep(_SECONDS_A_TURN)
+    return deadline is not None
+
+
+def _environment(folder: Path) -> dict[str, str]:
+    """The command's: it ships rayjt to its own workers, and prefers an identical installed copy, already compiled."""
+    environment = {**os.environ, "RAYJT_PROGRESS": str(folder / "progress"), "PYTHONUTF8": "1"}
+    environment.pop("__RAY_WORKER_PROCESS_SETUP_HOOK_ENV_VAR", None)
+    job_config = json.loads(environment.get("RAY_JOB_CONFIG_JSON_ENV_VAR", "{}"))
+    environment["RAY_JOB_CONFIG_JSON_ENV_VAR"] = json.dumps({**job_config, "runtime_env": {}})
+    others = [place for place in sys.path if Path(place).resolve() != PACKAGE.parent.resolve()]
+    inspect = inspector()
+    places = others if inspect(others) == inspect(None) else [str(PACKAGE.parent), *others]
+    return {**environment, "PYTHONPATH": os.pathsep.join(places)}
+
+
+def _read_progress(folder: Path, state: State) -> None:
+    with open(folder / "notes", "rb") as notes:
+        state.notes = notes.read(_MOST_NOTE_BYTES).decode(errors="replace")
+    with contextlib.suppress(OSError, ValueError):  # Not written yet, or being written.
+        state.progress = json.loads((folder / "progress").read_text())
+
+
+def _publish(state: State, folder: Path) -> None:
+    (folder / "next-state").write_text(json.dumps(vars(state)))
+    (folder / "next-state").replace(folder / STATE)
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1]))

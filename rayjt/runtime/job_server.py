@@ -1,0 +1,101 @@
+"""The requests that `rayjt submit` makes of Ray's job server, with no need for Ray on this side."""
+
+import http.client
+import json
+import os
+import shutil
+from typing import Any, BinaryIO
+from urllib.parse import quote, urlencode, urlsplit
+
+from rayjt.model.errors import Error, InputError
+from rayjt.runtime.node import users_token
+
+_SECONDS_TO_CONNECT = 5
+_SECONDS_TO_ANSWER = 120
+
+
+class Unreachable(Error):
+    """The server did not answer, which may pass."""
+
+
+class JobServer:
+    """The server at `url`. The token goes to it alone: through no proxy, and after no redirect."""
+
+    def __init__(self, url: str) -> None:
+        self.url = url.rstrip("/") if "://" in url else f"http://{url}"
+        try:
+            self._parts = urlsplit(self.url)
+            is_usable = self._parts.scheme in ("http", "https") and self._parts.hostname and self._parts.port != 0
+        except ValueError:
+            is_usable = False
+        if not is_usable:
+            raise InputError(f"{url} is not the URL of a Ray job server, such as http://127.0.0.1:8265.")
+        token = None if os.environ.get("RAY_AUTH_MODE", "").lower() == "disabled" else users_token()
+        self._headers = {"Authorization": f"Bearer {token}"} if token else {}
+
+    def check(self) -> None:
+        """Fail now, before any file is sent, if this is no job server or refuses the token."""
+        if "ray_version" not in (self._json("GET", "/api/version") or {}):
+            raise Error(f"{self.url} is not a Ray job server. Its usual port is 8265.")
+
+    def start(self, job: str, entrypoint: str, runtime_env: dict[str, Any]) -> None:
+        self._json("POST", "/api/jobs/", {"submission_id": job, "entrypoint": entrypoint, "runtime_env": runtime_env})
+
+    def describe(self, job: str) -> dict[str, Any] | None:
+        """Ray's own record of a job, if it has one."""
+        return self._json("GET", f"/api/jobs/{quote(job, safe='')}")
+
+    def stop(self, job: str) -> None:
+        self._json("POST", f"/api/jobs/{quote(job, safe='')}/stop")
+
+    def put_package(self, name: str, content: bytes) -> None:
+        """Store up to 100 MiB in the head node's memory."""
+        self._request("PUT", f"/api/packages/gcs/{name}", content).read()
+
+    def lease_package(self, name: str) -> bool:
+        """Whether the package is there. Ray deletes it ten minutes from now, unless a job then uses it."""
+        return self._request("GET", f"/api/packages/gcs/{name}").status != 404
+
+    def download(self, node: str, path: str, destination: BinaryIO) -> None:
+        """Copy a file that a node serves from below its log folder."""
+        query = urlencode({"node_id": node, "filename": path, "lines": -1, "timeout": 24 * 3600})
+        with self._request("GET", f"/api/v0/logs/file?{query}") as response:
+            try:
+                shutil.copyfileobj(response, destination, 2**20)
+            except (http.client.HTTPException, ConnectionError, TimeoutError) as error:
+                raise Unreachable(f"The download from {self.url} broke off: {error!r}.") from None
+
+    def _json(self, method: str, path: str, record: Any = None) -> Any:
+        with self._request(method, path, None if record is None else json.dumps(record).encode()) as response:
+            try:
+                return None if response.status == 404 else json.load(response)
+            except ValueError:
+                raise Error(f"{self.url} is not a Ray job server. Its usual port is 8265.") from None
+
+    def _request(self, method: str, path: str, body: bytes | None = None) -> http.client.HTTPResponse:
+        kind = http.client.HTTPSConnection if self._parts.scheme == "https" else http.client.HTTPConnection
+        connection = kind(str(self._parts.hostname), self._parts.port, timeout=_SECONDS_TO_CONNECT)
+        try:
+            connection.connect()
+            connection.sock.settimeout(_SECONDS_TO_ANSWER)
+            connection.request(method, self._parts.path + path, body, {**self._headers, "Connection": "close"})
+            response = connection.getresponse()
+        except (OSError, http.client.HTTPException) as error:
+            connection.close()
+            cause = error.strerror or error if isinstance(error, OSError) else "what answers is no HTTP server"
+            raise Unreachable(f"No Ray job server answers at {self.url}: {cause}.") from None
+        if response.status == 200 or (response.status == 404 and method == "GET"):
+            return response
+        with response:
+            raise self._refusal(response)
+
+    def _refusal(self, response: http.client.HTTPResponse) -> Error:
+        if response.status in (401, 403):
+            problem = "refused the token" if self._headers else "needs a token"
+            return Error(
+                f"The job server at {self.url} {problem}. "
+                "Set RAY_AUTH_TOKEN to the cluster's, or RAY_AUTH_TOKEN_PATH to a file that holds it."
+            )
+        last_line = response.read(2**16).decode(errors="replace").strip().rpartition("\n")[2][:300]
+        kind = Unreachable if response.status >= 500 else Error
+        return kind(f"The job server at {self.url} answered {response.status} {response.reason}: {last_line}")
