@@ -12,24 +12,20 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from rayjt.formats.builder import NetworkBuilder, unsupported
+from rayjt.formats.quoting import QUOTATION, SLASH_COMMENT, labels, quote, unquote
 from rayjt.formats.source import Malformed, decode, excerpt, line_at
+from rayjt.formats.writing import conditional, identifier, rows_as_text
 from rayjt.model.network import Model
 
-_WORD = r'[^\s{}()|,;"]+'
-_BARE = re.compile(_WORD)
-_DECORATION = re.compile(
-    r"""//[^\n]*
-      | /\*(?s:.*?)(?:\*/|\Z)
-      | "(?P<quoted>(?:[^"\\\n]|\\.)*+)(?P<closed>")?
-      | property(?<![^\s{;]property)[ \t]++(?![,|){}]) (?:"[^"\n]*"|\{[^{}\n]*\}|[^;}\n])*+ ;?""",
-    re.VERBOSE,
-)
+_PROPERTY = r"""(?i:property)(?<![^\s{;].{8})[ \t]++(?![,|){}])(?:"[^"\n]*"|\{[^{}\n]*\}|[^;}\n])*+;?"""
+_DECORATION = re.compile(rf"(?=[/\"pP])(?:{SLASH_COMMENT}|{QUOTATION}|{_PROPERTY})")
+_NEEDS_QUOTES = re.compile(r'[\s{}()|,;"]|/[/*]|^property$|^$', re.IGNORECASE)
 _BLOCK = re.compile(
-    rf"""\s*+(?:
-        (?i:probability)\s*+\((?P<family>[^)]*+)\)\s*+\{{(?P<rows>[^}}]*+)\}}
-      | (?i:variable)\s++(?P<variable>[^\s{{]++)\s*+\{{\s*+(?i:type\s++discrete)\s*+
-            \[\s*+(?P<count>\d{{1,9}})\s*+\]\s*+\{{(?P<states>[^}}]*+)\}}[\s;]*+\}}
-      | (?i:network)(?P<network>[^{{}}]*+)\{{[^{{}}]*+\}}
+    r"""\s*+(?:
+        (?i:probability)\s*+\((?P<family>[^)]*+)\)\s*+\{(?P<rows>[^}]*+)\}
+      | (?i:variable)\s++(?P<variable>[^\s{]++)\s*+\{\s*+(?i:type\s++discrete)\s*+
+            \[\s*+(?P<count>\d{1,9})\s*+\]\s*+\{(?P<states>[^}]*+)\}[\s;]*+\}
+      | (?i:network)(?P<network>[^{}]*+)\{[^{}]*+\}
     );?""",
     re.VERBOSE,
 )
@@ -46,32 +42,16 @@ def read(data: bytes) -> Model:
         elif block.lastgroup == "states":
             _add_variable(network, block)
         else:
-            network.name = " ".join(_labels(block["network"]))
+            network.name = " ".join(labels(block["network"]))
     for block in families:
         _add_table(network, block)
     return network.build()
 
 
 def _undecorate(text: str) -> str:
-    """Drop comments, properties and commas. A quoted label that is no bare word becomes `"` and its bytes in hex."""
-
-    def plain(match: re.Match[str]) -> str:
-        if match["quoted"] is None:
-            return "\n" * match[0].count("\n") or " "
-        if not match["closed"]:
-            raise Malformed("A quotation is not closed. Is the file truncated?", line_at(text, match.start()))
-        label = re.sub(r'\\(["\\])', r"\1", match["quoted"])
-        return f" {label} " if _BARE.fullmatch(label) else f' "{label.encode(errors="surrogateescape").hex()} '
-
-    decorated = "/" in text or '"' in text or "property" in text
-    return (_DECORATION.sub(plain, text) if decorated else text).replace(",", " ")
-
-
-def _labels(text: str) -> list[str]:
-    words = text.split()
-    if '"' not in text:
-        return words
-    return [bytes.fromhex(w[1:]).decode(errors="surrogateescape") if w[0] == '"' else w for w in words]
+    """Drop comments, properties, quotes and commas. Most files have only commas, and skip the slower search."""
+    decorated = any(mark in text for mark in ("/", '"', "roperty", "PROPERTY"))
+    return unquote(text, _DECORATION) if decorated else text.replace(",", " ")
 
 
 def _blocks(text: str) -> Iterator[re.Match[str]]:
@@ -83,7 +63,7 @@ def _blocks(text: str) -> Iterator[re.Match[str]]:
     if not rest:
         return
     if continuous := _CONTINUOUS.match(rest):
-        raise unsupported("continuous variables", f"{_labels(continuous[1])[0]!r}", line_at(text, position))
+        raise unsupported("continuous variables", f"{labels(continuous[1])[0]!r}", line_at(text, position))
     if rest.count("{") > rest.count("}") or "{" not in rest:
         cause = f"The block {excerpt(rest)} is not complete. Is the file truncated?"
     else:
@@ -92,9 +72,8 @@ def _blocks(text: str) -> Iterator[re.Match[str]]:
 
 
 def _add_variable(network: NetworkBuilder, block: re.Match[str]) -> None:
-    (variable,), states = _labels(block["variable"]), _labels(block["states"])
+    (variable,), states = labels(block["variable"]), labels(block["states"])
     if len(states) != int(block["count"]):
-        # Some tools write labels with spaces in them and no quotes.
         cause = f"Variable {variable!r} declares {block['count']} states but lists {len(states)}."
         raise network.error(block.start("states"), f"{cause} A label with a space in it needs double quotes.")
     network.add_variable(variable, states, block.start())
@@ -103,10 +82,10 @@ def _add_variable(network: NetworkBuilder, block: re.Match[str]) -> None:
 def _add_table(network: NetworkBuilder, block: re.Match[str]) -> None:
     place = block.start()
     before, bar, after = block["family"].partition("|")
-    names = _labels(before)
+    names = labels(before)
     if not names or (bar and len(names) > 1):
         raise network.error(place, f"Expected ( child | parents ), but found {excerpt(block['family'])}.")
-    child, *parents = names + _labels(after)
+    child, *parents = names + labels(after)
     shape = network.shape(child, parents, place)
     table = _complete_rows(block["rows"], [network.states[parent] for parent in parents], shape)
     if table is None:
@@ -125,9 +104,9 @@ def _complete_rows(body: str, parent_states: list[Sequence[str]], shape: list[in
             return np.array(list(map(float, words))) if keyword == "table" and len(words) == shape[0] else None
         given = {}
         for statement in statements:
-            labels, _, numbers = statement.partition(")")
-            given[tuple(labels.replace("(", " ( ").split())] = numbers
-        rows = [given[labels].split() for labels in itertools.product("(", *parent_states)]
+            named, _, numbers = statement.partition(")")
+            given[tuple(named.replace("(", " ( ").split())] = numbers
+        rows = [given[row].split() for row in itertools.product("(", *parent_states)]
         if set(map(len, rows)) != {shape[-1]}:
             return None
         values = map(float, itertools.chain.from_iterable(rows))
@@ -144,10 +123,10 @@ def _any_statements(network: NetworkBuilder, child: str, parents: list[str], bod
     rows: dict[tuple[int | None, ...], np.ndarray] = {}
     for statement, place in _statements(body, start):
         if statement.startswith("("):
-            labels, _, numbers = statement[1:].partition(")")
-            row = _row(network, parents, numbering, _labels(labels), place)
+            named, _, numbers = statement[1:].partition(")")
+            row = _row(network, parents, numbering, labels(named), place)
             if row in rows:
-                raise network.error(place, f"The table of {child!r} has the row ({', '.join(_labels(labels))}) twice.")
+                raise network.error(place, f"The table of {child!r} has the row ({', '.join(labels(named))}) twice.")
             rows[row] = network.numbers(child, numbers.split(), shape[-1], place)
             continue
         first, *words = statement.split()
@@ -171,14 +150,14 @@ def _statements(body: str, start: int) -> Iterator[tuple[str, int]]:
 
 
 def _row(
-    network: NetworkBuilder, parents: list[str], numbering: list[dict[str, int]], labels: list[str], place: int
+    network: NetworkBuilder, parents: list[str], numbering: list[dict[str, int]], named: list[str], place: int
 ) -> tuple[int | None, ...]:
     """The state of each parent that a row names, and None for `*`."""
-    if len(labels) != len(parents):
-        raise network.error(place, f"The row names {len(labels)} states, but there are {len(parents)} parents.")
+    if len(named) != len(parents):
+        raise network.error(place, f"The row names {len(named)} states, but there are {len(parents)} parents.")
     return tuple(
         None if label == "*" and label not in numbers else network.state_number(parent, numbers, label, place)
-        for parent, numbers, label in zip(parents, numbering, labels)
+        for parent, numbers, label in zip(parents, numbering, named)
     )
 
 
@@ -193,8 +172,8 @@ def _fill(
     shape = network.shape(child, parents, place)
 
     def missing(row: Sequence[int]) -> Malformed:
-        labels = ", ".join(f"{parent}={network.states[parent][state]}" for parent, state in zip(parents, row))
-        return network.error(place, f"The table of {child!r} is missing the row ({labels}).")
+        states = ", ".join(f"{parent}={network.states[parent][state]}" for parent, state in zip(parents, row))
+        return network.error(place, f"The table of {child!r} is missing the row ({states}).")
 
     patterns = [row for row in rows if None in row]
     if base is None and not patterns and len(rows) < math.prod(shape[:-1]):
@@ -210,3 +189,21 @@ def _fill(
     if not filled.all():
         raise missing([int(state) for state in np.unravel_index(filled.argmin(), filled.shape)])
     return table
+
+
+def write(model: Model) -> Iterator[str]:
+    tables = conditional(model, "BIF")
+    states = {variable: list(map(_word, given)) for variable, given in model.states.items()}
+    yield f"network {identifier(model.name or 'unknown')} {{\n}}\n"
+    for variable, words in states.items():
+        yield f"variable {_word(variable)} {{\n  type discrete [ {len(words)} ] {{ {', '.join(words)} }};\n}}\n"
+    for child, (parents, table) in tables.items():
+        given = f" | {', '.join(map(_word, parents))}" if parents else ""
+        yield f"probability ( {_word(child)}{given} ) {{\n"
+        for row, numbers in zip(itertools.product(*(states[p] for p in parents)), rows_as_text(table, ", ")):
+            yield f"  ({', '.join(row)}) {numbers};\n" if parents else f"  table {numbers};\n"
+        yield "}\n"
+
+
+def _word(label: str) -> str:
+    return quote(label) if _NEEDS_QUOTES.search(label) else label

@@ -26,7 +26,7 @@ class NetworkBuilder:
     def __init__(self, line_of: Callable[[int], int] = int) -> None:
         self.name = ""
         self.states: dict[str, Sequence[str]] = {}
-        self.hidden: list[str] = []
+        self._hidden: list[str] = []
         self.line_of = line_of
         self._tables: dict[str, tuple[Sequence[str], np.ndarray]] = {}
         self._places: dict[str, int] = {}
@@ -46,6 +46,14 @@ class NetworkBuilder:
             raise self.error(place, f"A label of {variable!r} is not UTF-8. Save the file as UTF-8.") from None
         self.states[variable] = states
         self._places[variable] = place
+
+    def add_hidden(self, name: str, states: Sequence[str]) -> str:
+        """Declare an auxiliary variable, after all the others, and give its name, which is made unique."""
+        while name in self.states:
+            name += "'"
+        self.states[name] = states
+        self._hidden.append(name)
+        return name
 
     def shape(self, child: str, parents: Sequence[str], place: int) -> list[int]:
         """The number of states of each parent, then of the child."""
@@ -86,6 +94,16 @@ class NetworkBuilder:
         shape = self.shape(child, parents, place)
         return self.numbers(child, words, math.prod(shape), place).reshape(shape)
 
+    def function_table(self, child: str, parents: Sequence[str], outcomes: Sequence[str], place: int) -> np.ndarray:
+        """The table of a deterministic variable, from its state in each row."""
+        *outer, width = self.shape(child, parents, place)
+        if len(outcomes) != math.prod(outer):
+            raise self.error(place, f"{child!r} lists {len(outcomes):,} outcomes, but needs {math.prod(outer):,}.")
+        self.reserve(child, len(outcomes) * width, place)
+        numbers = {state: number for number, state in enumerate(self.states[child])}
+        chosen = np.array([self.state_number(child, numbers, outcome, place) for outcome in outcomes])
+        return (chosen[:, None] == np.arange(width)).astype(np.float64).reshape(*outer, width)
+
     def add_table(self, child: str, parents: Sequence[str], table: np.ndarray, place: int) -> None:
         if child in self._tables:
             raise self.error(place, f"Variable {child!r} has two tables.")
@@ -98,7 +116,7 @@ class NetworkBuilder:
             raise self.error(self._places[variable], f"Variable {variable!r} has no table. Is the file truncated?")
         name = self.name.encode(errors="replace").decode()
         try:
-            return Model.bayesian(self.states, self._tables, hidden=self.hidden, name=name)
+            return Model.bayesian(self.states, self._tables, hidden=self._hidden, name=name)
         except InputError as error:
             variable = getattr(error, "variable", None)
             if variable in self._places:

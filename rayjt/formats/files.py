@@ -2,14 +2,25 @@
 
 import importlib
 import os
+from collections.abc import Iterable
 from types import ModuleType
 
 from rayjt.formats.source import named, read_bytes
 from rayjt.model.errors import InputError
 from rayjt.model.network import Model
 
-#: The module of this package that reads each extension.
-_MODULES = {".bif": "bif", ".uai": "uai"}
+#: The module of this package that reads each extension. It is imported when it is needed.
+_MODULES = {
+    ".bif": "bif",
+    ".uai": "uai",
+    **dict.fromkeys((".xml", ".xmlbif", ".bifxml", ".xml03"), "xmlbif"),
+    ".net": "hugin",
+    ".xdsl": "xdsl",
+    **dict.fromkeys((".dne", ".dnet"), "netica"),
+    ".fg": "libdai",
+    ".rjt": "rjt",
+}
+_WRITABLE = (".bif", ".net", ".xdsl", ".uai", ".rjt")
 
 
 def load(path: str | os.PathLike[str]) -> Model:
@@ -21,17 +32,46 @@ def load(path: str | os.PathLike[str]) -> Model:
         return example(name.removeprefix("example:"))
     try:
         data = read_bytes(name)
-        extension = _extension(name)
-        if extension not in _MODULES:
+        suffix = extension(name)
+        if suffix not in _MODULES:
             raise InputError(f"The name does not give the format. End it with one of {', '.join(_MODULES)}.")
-        return _module(extension).read(data)
+        if suffix == ".bif" and data[:100].lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"<"):
+            suffix = ".xml"  # XMLBIF is often saved as .bif
+        return _module(suffix).read(data)
     except InputError as error:
         raise named(name, error) from None
 
 
-def _extension(name: str) -> str:
-    return os.path.splitext(name.lower().removesuffix(".gz"))[1]
+def save(model: Model, path: str | os.PathLike[str], inputs: Iterable[str | os.PathLike[str] | None] = ()) -> None:
+    """Write a model as .bif, .net, .xdsl, .uai or .rjt, gzipped if the name ends in .gz.
+
+    The file appears whole or not at all, and never replaces one of `inputs`.
+    """
+    import gzip
+
+    from rayjt.formats.atomic import replacing
+
+    check_writable(path)
+    with replacing(path, inputs) as temporary, open(temporary, "wb") as file:
+        packed = os.fspath(path).lower().endswith(".gz")
+        with gzip.GzipFile(fileobj=file, mode="wb", compresslevel=6, mtime=0) if packed else file as sink:
+            try:
+                for piece in _module(extension(path)).write(model):
+                    sink.write(piece if isinstance(piece, bytes) else piece.encode())
+            except InputError as error:
+                raise named(f"Cannot write {path}", error) from None
 
 
-def _module(extension: str) -> ModuleType:
-    return importlib.import_module(f"rayjt.formats.{_MODULES[extension]}")
+def check_writable(path: str | os.PathLike[str]) -> None:
+    """Refuse a name that gives no format that `save` writes."""
+    if extension(path) not in _WRITABLE:
+        raise InputError(f"Cannot write {path}: a model's name must end with one of {', '.join(_WRITABLE)}.")
+
+
+def extension(path: str | os.PathLike[str]) -> str:
+    """The extension that gives a file's format, in lower case and before any `.gz`."""
+    return os.path.splitext(os.fspath(path).lower().removesuffix(".gz"))[1]
+
+
+def _module(suffix: str) -> ModuleType:
+    return importlib.import_module(f"rayjt.formats.{_MODULES[suffix]}")

@@ -8,6 +8,9 @@ import numpy as np
 from rayjt.formats.builder import first_non_number
 from rayjt.formats.source import Malformed, excerpt, line_at
 
+#: The most states that a file may declare beyond the numbers that it holds.
+MAX_IMPLIED_STATES = 1_000_000
+
 _PIECE = re.compile(r"(?s:.{1,1000000})\S*")
 _COMMENT = re.compile(r"#[^\n]*|^[ \t]*c(?!\S)[^\n]*", re.MULTILINE)
 
@@ -67,3 +70,9 @@ class Numbers:
         bad = np.flatnonzero(~((self.values >= 0) & (self.values < np.inf)))
         if len(bad):
             raise self.error(f"A table has a negative, NaN or infinite entry ({self.values[bad[0]]}).", int(bad[0]))
+
+    def check_states(self, count: int) -> None:
+        """Refuse a number of states that the tables do not bear out, before their labels are made."""
+        if count > len(self.values) + MAX_IMPLIED_STATES:
+            limit = f"the limit is {MAX_IMPLIED_STATES:,} more than the numbers that it holds"
+            raise self.error(f"The file declares {count:,} states; {limit}.", 1)

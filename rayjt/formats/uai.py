@@ -2,17 +2,16 @@
 
 import math
 import re
+from collections.abc import Iterator
 
 import numpy as np
 
 from rayjt.formats.builder import MAX_AXES, unsupported
 from rayjt.formats.numbers import Numbers, uncommented
 from rayjt.formats.source import Malformed, decode, excerpt, line_at
+from rayjt.formats.writing import rows_as_text, visible_factors, warn
 from rayjt.model.errors import InputError
 from rayjt.model.network import Model
-
-#: The most states that a file may declare beyond the numbers that it holds.
-MAX_IMPLIED_STATES = 1_000_000
 
 
 def read(data: bytes) -> Model:
@@ -35,20 +34,13 @@ def read(data: bytes) -> Model:
             places[str(scopes[-1][-1])] = numbers.position - 1
     tables = [_table(numbers, number, [sizes[v] for v in scope]) for number, scope in enumerate(scopes)]
     numbers.finish("its last table")
-    check_states(numbers, sizes)
+    numbers.check_states(sum(sizes))
     names = list(map(str, range(len(sizes))))
     factors = (([names[v] for v in scope], table) for scope, table in zip(scopes, tables))
     try:
         return Model(dict(zip(names, sizes)), factors, directed=kind == "BAYES")
     except InputError as error:
         raise numbers.error(str(error), places.get(getattr(error, "variable", ""), 0)) from None
-
-
-def check_states(numbers: Numbers, sizes: list[int]) -> None:
-    """Refuse cardinalities that no table in the file bears out, before their labels are made."""
-    if sum(sizes) > len(numbers.values) + MAX_IMPLIED_STATES:
-        limit = f"the limit is {MAX_IMPLIED_STATES:,} more than the numbers that it holds"
-        raise numbers.error(f"The file declares {sum(sizes):,} states; {limit}.", 1)
 
 
 def _scope(numbers: Numbers, number: int, variables: int) -> list[int]:
@@ -69,3 +61,16 @@ def _table(numbers: Numbers, number: int, shape: list[int]) -> np.ndarray:
     if count != math.prod(shape):
         raise numbers.error(f"Table {number} declares {count:,} entries, but its variables need {math.prod(shape):,}.")
     return numbers.take(count, what).reshape(shape)
+
+
+def write(model: Model) -> Iterator[str]:
+    factors = visible_factors(model, "UAI")
+    if any(list(labels) != list(map(str, range(len(labels)))) for labels in (model.states, *model.states.values())):
+        warn("UAI holds no names: variables and states are numbered from 0, in order.")
+    sizes = " ".join(str(len(states)) for states in model.states.values())
+    yield f"{'BAYES' if model.directed else 'MARKOV'}\n{len(model.states)}\n{sizes}\n{len(factors)}\n"
+    for variables, _ in factors:
+        yield " ".join(map(str, [len(variables), *(model.index[variable] for variable in variables)])) + "\n"
+    for _, table in factors:
+        yield f"\n{table.size}\n"
+        yield from (f" {row}\n" for row in rows_as_text(table, " "))

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Callable
+from itertools import pairwise
 
 import numpy as np
 
@@ -65,8 +66,8 @@ def grid(rows: int, columns: int | None = None, *, seed: int = 0) -> Model:
     random = np.random.default_rng(seed)
     names = [[f"r{row}c{column}" for column in range(columns)] for row in range(rows)]
     sites = [site for row in names for site in row]
-    bonds = [bond for row in names for bond in zip(row, row[1:])]
-    bonds += [bond for above, below in zip(names, names[1:]) for bond in zip(above, below)]
+    bonds = [bond for row in names for bond in pairwise(row)]
+    bonds += [bond for above, below in pairwise(names) for bond in zip(above, below)]
     spin = np.array([-1.0, 1.0])
     fields = np.exp(np.multiply.outer(random.uniform(-0.5, 0.5, len(sites)), spin))
     couplings = np.exp(np.multiply.outer(random.uniform(-1, 1, len(bonds)), np.outer(spin, spin)))
@@ -74,7 +75,7 @@ def grid(rows: int, columns: int | None = None, *, seed: int = 0) -> Model:
 
 
 def diagnosis(diseases: int, findings: int | None = None, *, seed: int = 0) -> Model:
-    """A two-layer noisy-or network: each finding has five random diseases as causes; four findings a disease by default.
+    """A two-layer noisy-or network: each finding has five random causes. By default, four findings a disease.
 
     The findings tie most of the diseases into one clique, which holds most of the work.
     """

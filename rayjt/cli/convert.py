@@ -1,0 +1,43 @@
+"""`rayjt convert`: a model in another format, or stored with its search."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument
+
+from rayjt.cli.options import Engine, Problem
+from rayjt.cli.output import check_outputs
+from rayjt.model.errors import InputError
+from rayjt.report.progress import progress_bar
+
+
+def convert(
+    problem: Problem,
+    output: Annotated[
+        Path, Argument(metavar="OUT", readable=False, help="Ends in .bif, .net, .xdsl, .uai or .rjt, and perhaps .gz.")
+    ],
+    engine: Engine,
+) -> None:
+    """Write a model in another format.
+
+    An .rjt file also keeps the contraction order found for the evidence, so that a long search is paid for once.
+
+    \b
+    Examples:
+      rayjt convert example:asia asia.net
+      rayjt convert example:grid-20 grid.rjt -e r0c0=1 --effort 10
+    """
+    from rayjt.formats.files import check_writable, extension, save
+
+    inputs = problem.inputs + engine.inputs
+    check_writable(output)
+    check_outputs([output], inputs)
+    keeps_search = extension(output) == ".rjt"
+    if not keeps_search and (problem.findings or problem.evidence_file or engine.order):
+        raise InputError(f"Cannot write {output}: only an .rjt file keeps evidence or an order.")
+    with progress_bar() as progress:
+        model, evidence = problem.load()
+        if keeps_search:
+            with engine.calibrator(model, progress) as calibrator:
+                model = calibrator.plan(evidence).searched_model()
+    save(model, output, inputs)

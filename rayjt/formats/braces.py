@@ -1,0 +1,79 @@
+"""The syntax that Hugin and Netica share: nested `header { name = value; ... }` blocks."""
+
+import re
+from typing import NamedTuple
+
+from rayjt.formats.quoting import labels
+from rayjt.formats.source import Malformed, excerpt, line_at
+
+_HEADER = re.compile(r"([^{};=]*+)(.?)", re.DOTALL)
+_VALUE = re.compile(r"((?:[^{};=]++|==|(?<=[<>!])=)*+)(.?)", re.DOTALL)
+_ONCE = {"states", "parents", "data", "probs", "functable"}
+
+
+class Value(NamedTuple):
+    text: str
+    place: int
+
+    def words(self) -> list[str]:
+        """The labels or numbers, however they are nested."""
+        return labels(self.text.replace("(", " ").replace(")", " "))
+
+
+class Block(NamedTuple):
+    header: str
+    place: int
+    values: dict[str, Value]
+    blocks: list["Block"]
+
+    def words(self, name: str) -> list[str]:
+        """The words of an attribute; none if the block lacks it."""
+        return self.values[name].words() if name in self.values else []
+
+
+def parse(text: str) -> Block:
+    """The block that is a whole file, from text without comments or quotations. Attribute names become lower case."""
+    open_blocks = [Block("", 0, {}, [])]
+    position = 0
+    while True:
+        statement = _HEADER.match(text, position)
+        assert statement
+        header, mark = statement.groups()
+        place, position = position, statement.end()
+        if mark == "=":
+            position, mark = _attribute(text, open_blocks[-1], header, place, position)
+        elif not mark and (header.strip() or len(open_blocks) > 1):
+            raise Malformed("The file ends inside a block. Is it truncated?", line_at(text, len(text)))
+        elif not mark:
+            return open_blocks[0]
+        elif mark != "{" and header.strip():
+            open_blocks[-1].blocks.append(Block(header, place, {}, []))
+        if mark == "{":
+            open_blocks[-1].blocks.append(Block(header, place, {}, []))
+            open_blocks.append(open_blocks[-1].blocks[-1])
+        elif mark == "}":
+            open_blocks.pop()
+            if not open_blocks:
+                raise Malformed("This } closes no block.", line_at(text, position - 1))
+
+
+def _attribute(text: str, block: Block, header: str, place: int, start: int) -> tuple[int, str]:
+    """Add the attribute whose value starts at `start`. Gives the place after it, and the mark that ended it."""
+    match = _VALUE.match(text, start)
+    assert match
+    value, mark = match.groups()
+    end = match.end()
+    if mark in ("=", "{") and ")" in value:  # Netica hides a table's semicolon in a comment
+        value, mark = value[: value.rindex(")") + 1], ";"
+        end = start + len(value)
+    if not mark:
+        raise Malformed(f"The file ends inside {excerpt(header)}. Is it truncated?", line_at(text, len(text)))
+    if mark == "=" or len(header.split()) != 1:
+        raise Malformed(f"Expected `name = value;` at {excerpt(header)}. Is a semicolon missing?", line_at(text, place))
+    if value.count("(") != value.count(")"):
+        raise Malformed(f"The parentheses of {excerpt(header)} do not balance.", line_at(text, place))
+    name = header.strip().lower()
+    if name in _ONCE and name in block.values:
+        raise Malformed(f"{excerpt(block.header)} has `{name}` twice.", line_at(text, place))
+    block.values[name] = Value(value, place)
+    return end, mark

@@ -1,0 +1,72 @@
+"""XML with line numbers and without entities."""
+
+import re
+from typing import NamedTuple
+from xml.parsers import expat
+
+from rayjt.formats.source import Malformed
+
+#: XMLBIF 0.2 writes its declaration in upper case, and editors put blank lines before one.
+_DECLARATION = re.compile(rb"(?:\xef\xbb\xbf)?(\s*)(<\?xml\s[^>]*>)", re.IGNORECASE)
+_ENDS_EARLY = (expat.errors.XML_ERROR_NO_ELEMENTS, expat.errors.XML_ERROR_UNCLOSED_TOKEN)
+
+
+class Element(NamedTuple):
+    """Tags and attribute names are lower case, without their namespace."""
+
+    tag: str
+    line: int
+    attributes: dict[str, str]
+    children: list["Element"]
+    pieces: list[str]
+
+    @property
+    def text(self) -> str:
+        return "".join(self.pieces).strip()
+
+    def all(self, *tags: str) -> list["Element"]:
+        return [child for child in self.children if child.tag in tags]
+
+    def one(self, tag: str) -> "Element":
+        found = self.all(tag)
+        if len(found) != 1:
+            raise Malformed(f"<{self.tag}> needs one <{tag}>, but has {len(found)}.", self.line)
+        return found[0]
+
+    def words(self, tag: str) -> list[str]:
+        """The words in the children with a tag."""
+        return [word for child in self.all(tag) for word in child.text.split()]
+
+
+def parse(data: bytes) -> Element:
+    """The root element. The parser decodes the bytes as the declaration says."""
+    if declaration := _DECLARATION.match(data):
+        data = declaration[2].lower() + declaration[1] + data[declaration.end() :]
+    parser = expat.ParserCreate()
+    open_elements = [Element("", 0, {}, [], [])]
+
+    def start(tag: str, attributes: dict[str, str]) -> None:
+        named = {name.lower(): value for name, value in attributes.items()}
+        element = Element(tag.rpartition(":")[2].lower(), parser.CurrentLineNumber, named, [], [])
+        open_elements[-1].children.append(element)
+        open_elements.append(element)
+
+    def refuse_entity(name: str, *_: object) -> None:
+        raise Malformed(f"XML entities, such as {name!r}, are not allowed.", parser.CurrentLineNumber)
+
+    parser.buffer_text = parser.specified_attributes = True
+    parser.StartElementHandler = start
+    parser.EndElementHandler = lambda tag: open_elements.pop()
+    parser.CharacterDataHandler = lambda text: open_elements[-1].pieces.append(text)
+    parser.EntityDeclHandler = parser.SkippedEntityHandler = refuse_entity
+    try:
+        parser.Parse(data, True)
+    except expat.ExpatError as error:
+        ends = error.code in (expat.errors.codes[e] for e in _ENDS_EARLY)
+        cause = f"This is not well-formed XML: {expat.ErrorString(error.code)}.{' Is it truncated?' * ends}"
+        raise Malformed(cause, error.lineno) from None
+    except Malformed:
+        raise
+    except (LookupError, ValueError) as error:
+        raise Malformed(f"The encoding cannot be read ({error}). Save the file as UTF-8.", 1) from None
+    return open_elements[0].children[0]

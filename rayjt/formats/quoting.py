@@ -1,0 +1,45 @@
+"""Quoted labels in BIF, Hugin and Netica files.
+
+`unquote` turns each quotation into one word, so that a reader can split on blanks and brackets. A label that is
+not a bare word already becomes `"` and its bytes in hexadecimal, and `labels` turns it back.
+"""
+
+import re
+
+from rayjt.formats.source import Malformed, line_at
+
+#: A quotation, for the pattern that `unquote` takes. A backslash can continue it on the next line.
+QUOTATION = r'"(?P<quoted>(?:[^"\\\n]++|\\(?s:.))*+)(?P<closed>")?'
+#: The comments of C++.
+SLASH_COMMENT = r"//[^\n]*|/\*(?s:.*?)(?:\*/|\Z)"
+
+_BARE = re.compile(r'[^\s{}()|,;="]+')
+_ESCAPE = re.compile(r'\\(["\\])|\\\n\s*')
+
+
+def unquote(text: str, pattern: re.Pattern[str]) -> str:
+    """Make words of the quotations that `pattern` matches, and drop its other matches and commas. Lines stay put."""
+
+    def plain(match: re.Match[str]) -> str:
+        line_ends = "\n" * match[0].count("\n")
+        if match["quoted"] is None:
+            return f" {line_ends}"
+        if not match["closed"]:
+            raise Malformed("A quotation is not closed. Is the file truncated?", line_at(text, match.start()))
+        label = _ESCAPE.sub(r"\1", match["quoted"]) if "\\" in match["quoted"] else match["quoted"]
+        word = label if _BARE.fullmatch(label) else '"' + label.encode(errors="surrogateescape").hex()
+        return f" {word} {line_ends}"
+
+    return pattern.sub(plain, text).replace(",", " ")
+
+
+def labels(text: str) -> list[str]:
+    """The labels in a stretch of what `unquote` returned."""
+    words = text.split()
+    if '"' not in text:
+        return words
+    return [bytes.fromhex(word[1:]).decode(errors="surrogateescape") if word[0] == '"' else word for word in words]
+
+
+def quote(label: str) -> str:
+    return '"' + label.replace("\\", "\\\\").replace('"', '\\"') + '"'

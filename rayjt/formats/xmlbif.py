@@ -1,0 +1,45 @@
+"""XMLBIF 0.2 and 0.3, as JavaBayes, Weka, AIspace, aGrUM and pgmpy write it."""
+
+import math
+
+import numpy as np
+
+from rayjt.formats import markup
+from rayjt.formats.builder import NetworkBuilder, unsupported
+from rayjt.formats.source import Malformed
+from rayjt.model.network import Model
+
+
+def read(data: bytes) -> Model:
+    root = markup.parse(data)
+    if root.tag != "bif":
+        advice = " Name a GeNIe file .xdsl." if root.tag == "smile" else ""
+        raise Malformed(f"An XMLBIF file starts with <BIF>, not <{root.tag}>.{advice}", root.line)
+    body = root.one("network")
+    network = NetworkBuilder()
+    network.name = " ".join(body.words("name"))
+    for variable in body.all("variable"):
+        name = variable.one("name").text
+        kinds = {kind.lower() for kind in (variable.attributes.get("type", "nature"), *variable.words("type"))}
+        if kind := next(iter(kinds - {"nature", "chance", "discrete"}), None):
+            refused = "decision models" if kind in ("decision", "utility") else f"{kind} variables"
+            raise unsupported(refused, f"{name!r} is a {kind} node", variable.line)
+        network.add_variable(name, [state.text for state in variable.all("outcome", "value")], variable.line)
+    for definition in body.all("definition", "probability"):
+        _add_table(network, definition)
+    return network.build()
+
+
+def _add_table(network: NetworkBuilder, definition: markup.Element) -> None:
+    child, parents = definition.one("for").text, [parent.text for parent in definition.all("given")]
+    if definition.all("entry", "default"):
+        raise Malformed(f"The table of {child!r} uses <ENTRY> or <DEFAULT>; only <TABLE> is read.", definition.line)
+    listed = definition.one("table")
+    words = listed.text.replace(",", " ").split()
+    if definition.tag == "definition":
+        table = network.table(child, parents, words, listed.line)
+    else:  # version 0.2 lists the child slowest
+        *outer, width = network.shape(child, parents, listed.line)
+        numbers = network.numbers(child, words, math.prod(outer) * width, listed.line)
+        table = np.moveaxis(numbers.reshape(width, *outer), 0, -1)
+    network.add_table(child, parents, table, definition.line)
