@@ -68,6 +68,11 @@ class Problem:
     def inputs(self) -> list[str | Path | None]:
         return [self.model_name, self.evidence_file]
 
+    @property
+    def title(self) -> str:
+        """The model's name in a report, which tells nothing of the user's folders."""
+        return Path(self.model_name).name
+
     def load(self) -> tuple["Model", dict[str, Any]]:
         from rayjt.formats.files import load
 

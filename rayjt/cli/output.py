@@ -85,6 +85,12 @@ def write_csv(path: Path | None, rows: Iterable[Sequence[Any]]) -> None:
     write_text(path, text.getvalue())
 
 
+def write_trace(path: Path, timeline: Iterable[Sequence[Any]]) -> None:
+    from rayjt.report.trace import trace_events
+
+    write_json(path, trace_events(timeline))
+
+
 def check_figure(path: Path | None) -> None:
     """Refuse, before any work, a figure that could not be drawn."""
     if path is not None:

@@ -29,7 +29,7 @@ def note(text: str) -> Content:
 
 def legend(colours: Mapping[str, str]) -> Markup:
     keys = (tag("span", tag("i", style=f"background:{colour}"), name) for name, colour in colours.items())
-    return tag("p", keys, class_="note legend")
+    return tag("p", keys, class_="legend")
 
 
 def table(cells: Table) -> Content:

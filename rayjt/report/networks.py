@@ -94,9 +94,10 @@ def selected_network(result: Record, which: str) -> Network:
 def _graph_network(labels: Sequence[str], hints: Sequence[str], links: list[Link]) -> Network:
     count = min(len(labels), _MOST_VARIABLES)
     kept = [link for link in links if max(link.source, link.target) < count][:_MOST_LINKS]
-    positions = graph_layout(count, [link[:2] for link in kept if not link.dashed])
+    # In a large graph, the many improbable edges would pull everything into one knot.
+    positions = graph_layout(count, [link[:2] for link in kept if count <= 20 or not link.dashed])
     spans = np.ptp(positions, axis=0) + 1e-9
-    scale = min((WIDTH - 160) / spans[0], 640 / spans[1], 130)
+    scale = min((WIDTH - 160) / spans[0], min(340 + 5 * count, 700) / spans[1], 130)
     points = positions * scale + np.array([(WIDTH - spans[0] * scale) / 2, 40])
     radius = min(max(70 / math.sqrt(count), 2.5), 9)
     dots = [Dot(x, y, radius, ACCENT, label, hint) for (x, y), label, hint in zip(points.tolist(), labels, hints)]

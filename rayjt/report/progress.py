@@ -1,9 +1,12 @@
 """A progress bar with the time remaining, shown only on a terminal and only once the work has proved long."""
 
+import functools
+import os
 import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 from rayjt.report.text import printable
 
@@ -16,7 +19,10 @@ _REFRESH_SECONDS = 0.2
 
 @contextmanager
 def progress_bar(wanted: bool = True) -> Iterator[Progress]:
-    """Give a progress callback, which any thread may call as often as it likes. The bar is gone after the block."""
+    """Give a progress callback, which any thread may call as often as it likes. The bar is gone after the block.
+
+    If `RAYJT_PROGRESS` names a file, as in a submitted job, the latest call is kept there as JSON and not drawn.
+    """
     latest = ("Working", 0.0, 0.0)
     finished = threading.Event()
 
@@ -24,16 +30,27 @@ def progress_bar(wanted: bool = True) -> Iterator[Progress]:
         nonlocal latest
         latest = (stage, done, total)
 
-    if not (wanted and sys.stderr.isatty()):
+    relay = os.environ.get("RAYJT_PROGRESS")
+    if not (relay or (wanted and sys.stderr.isatty())):
         yield record
         return
-    painter = threading.Thread(target=_paint, args=(lambda: latest, finished), daemon=True)
+    show = functools.partial(_relay, Path(relay)) if relay else _paint
+    painter = threading.Thread(target=show, args=(lambda: latest, finished), daemon=True)
     painter.start()
     try:
         yield record
     finally:
         finished.set()
         painter.join()
+
+
+def _relay(path: Path, latest: Callable[[], tuple[str, float, float]], finished: threading.Event) -> None:
+    import json
+
+    draft = path.with_name(path.name + ".new")
+    while not finished.wait(_REFRESH_SECONDS):
+        draft.write_text(json.dumps(latest(), default=float))
+        draft.replace(path)
 
 
 def _paint(latest: Callable[[], tuple[str, float, float]], finished: threading.Event) -> None:

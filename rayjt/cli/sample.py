@@ -1,0 +1,72 @@
+"""`rayjt sample`: exact draws from the posterior."""
+
+import sys
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+from rayjt.cli.options import Engine, Output, Problem, Seed, format_option
+from rayjt.cli.output import check_outputs, write_lines
+from rayjt.model.errors import InputError
+from rayjt.report.progress import Progress, progress_bar
+from rayjt.report.text import columns
+
+if TYPE_CHECKING:
+    from rayjt.model.network import Model
+
+FORMATS = ("csv", "tsv", "parquet", "json", "table")
+#: Aligning columns needs every row at once.
+_MOST_ALIGNED_ROWS = 10_000
+
+
+def sample(
+    problem: Problem,
+    count: Annotated[int, Option("-n", min=1, metavar="N", help="How many cases to draw.")],
+    engine: Engine,
+    seed: Seed = None,
+    format_name: Annotated[str | None, format_option(FORMATS)] = None,
+    output: Output = None,
+) -> None:
+    """Draw cases from the posterior, exactly and with no rejection.
+
+    \b
+    Example:
+      rayjt sample example:asia -e xray=yes -n 1000 --seed 1 -o cases.csv
+    """
+    from rayjt.formats.table_writer import choose_encoding
+
+    format_name = format_name and format_name.lower()
+    encoding = None if format_name == "table" else choose_encoding(output, format_name)
+    if encoding is None and count > _MOST_ALIGNED_ROWS:
+        raise InputError(f"--format table shows at most {_MOST_ALIGNED_ROWS:,} cases. Write more as CSV or Parquet.")
+    check_outputs([output], problem.inputs + engine.inputs)
+    with progress_bar(wanted=output is not None or not sys.stdout.isatty()) as progress:
+        model, evidence = problem.load()
+        with engine.calibrator(model, progress) as calibrator:
+            batches = _counted(calibrator.sample_batches(count, evidence, seed), count, progress)
+            if encoding is None:
+                rows = (row for batch in batches for row in zip(*(batch[variable] for variable in model.states)))
+                write_lines(output, columns(list(model.states), rows, "<" * len(model.states)))
+            else:
+                _stream(model, batches, encoding, output)
+
+
+def _counted(batches: Iterable[Any], count: int, progress: Progress) -> Iterator[Any]:
+    done = 0
+    for batch in batches:
+        yield batch
+        done += batch.codes.shape[1]
+        progress("sampling", done, count)
+
+
+def _stream(model: "Model", batches: Iterable[Any], encoding: Any, output: Path | None) -> None:
+    import pyarrow as pa
+
+    from rayjt.formats.table_writer import encode, write_pieces
+
+    labels = {variable: pa.array(states, pa.string()) for variable, states in model.states.items()}
+    schema = pa.schema([(variable, pa.string()) for variable in labels])
+    tables = (pa.table({v: labels[v].take(codes) for v, codes in zip(b.variables, b.codes)}) for b in batches)
+    write_pieces((encode(table, encoding) for table in tables), schema, encoding, output)
