@@ -1,0 +1,51 @@
+"""One program over many cases, a vector of them at a time."""
+
+import math
+
+import numpy as np
+
+from rayjt.jit import entry
+from rayjt.kernel.elements import LANES, element_of, fetch, if_above, larger, log, put, put_run
+from rayjt.kernel.execute import Workspace, begin_step, emit, exposure, indexed_step, load
+from rayjt.kernel.program import Program
+from rayjt.kernel.semiring import LOG_MARGIN, SumProduct, level_of
+from rayjt.kernel.tables import Tables
+
+
+@entry
+def run_cases(
+    semiring: SumProduct,
+    program: Program,
+    tables: Tables,
+    variables: np.ndarray,
+    codes: np.ndarray,
+    space: Workspace,
+    evidence: np.ndarray,
+    beliefs: np.ndarray,
+    results: np.ndarray,
+) -> None:
+    """Score the cases in the columns of `codes`, whose rows hold the states (or -1) of `variables`.
+
+    A column of `results` gets the case's log total, then its beliefs: -inf and NaNs if it is impossible, and a total
+    of NaN if lifting may have spoilt it. The columns are padded to whole vectors. `evidence` and `beliefs` are scratch.
+    """
+    cases = codes.shape[1]
+    for first in range(0, cases, LANES):
+        for row in range(len(variables)):
+            for lane in range(LANES):
+                evidence[variables[row], lane] = codes[row, min(first + lane, cases - 1)]
+        load(semiring, program, tables, variables, evidence, space)
+        lifts = element_of(beliefs, 1.0 if tables.lifted else 0.0)
+        for step in program.steps:
+            peak, lift = indexed_step(semiring, program, step, space.arena, begin_step(semiring, step, space))
+            put(space.levels, step["out"], level_of(semiring, peak))
+            lifts = larger(lifts, lift)
+        total = emit(semiring, program, variables, space, beliefs)
+        smallest = element_of(beliefs, 1.0)
+        for row in range(len(beliefs)):
+            belief = fetch(beliefs, row)
+            smallest = if_above(belief, 0.0, if_above(belief, smallest, smallest, belief), smallest)
+            put_run(results[row + 1], first, if_above(total, -math.inf, belief, math.nan))
+        doubt = if_above(lifts, 0.0, exposure(semiring, program, space) + LOG_MARGIN, -math.inf)
+        checked = if_above(doubt, total + log(smallest), math.nan, total)
+        put_run(results[0], first, if_above(total, -math.inf, checked, total))

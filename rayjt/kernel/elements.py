@@ -1,0 +1,87 @@
+"""Operations on elements. An element is one number or, in compiled code, a vector of `LANES` numbers.
+
+The bodies here serve the interpreter, where elements are plain numbers; `lowering` gives the compiled forms.
+A one-dimensional array holds numbers, and each row of a two-dimensional one is a vector.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from rayjt.jit import on_load
+
+LANES = 8
+Element = Any
+
+
+@on_load
+def _lower() -> None:
+    from rayjt.kernel import lowering  # noqa: F401
+
+
+def fetch(array: np.ndarray, index: int) -> Element:
+    """`array[index]`, without the test for a negative index."""
+    return array.item(index)
+
+
+def put(array: np.ndarray, index: int, value: Element) -> None:
+    """`array[index] = value`; a number fills a whole row."""
+    array[index] = value
+
+
+def element_of(array: np.ndarray, value: float) -> Element:
+    """A number as the kind of element that `array` holds."""
+    return value
+
+
+def fetch_run(array: np.ndarray, index: int) -> Element:
+    """The vector of the `LANES` numbers from `index` on."""
+    return array[index : index + LANES]
+
+
+def put_run(array: np.ndarray, index: int, vector: Element) -> None:
+    array[index : index + LANES] = vector
+
+
+def highest(value: Element) -> float:
+    """The largest number in an element."""
+    return float(value)
+
+
+def larger(a: Element, b: Element) -> Element:
+    """The maximum, and `b` if `a` is NaN."""
+    return a if a > b else b
+
+
+def if_above(a: Element, b: Element, then: Element, otherwise: Element) -> Element:
+    return then if a > b else otherwise
+
+
+def exp(value: Element) -> Element:
+    return math.exp(value)
+
+
+def log(value: Element) -> Element:
+    return math.log(value) if value else -math.inf
+
+
+def exponent(value: Element) -> Element:
+    """The floor of the binary logarithm of a positive, normal number."""
+    return math.frexp(value)[1] - 1.0
+
+
+def power_of_two(whole: Element) -> Element:
+    return math.ldexp(1.0, int(whole))
+
+
+def is_a(value: Any, kind: type) -> bool:
+    """`isinstance` for named tuples. Compiled, it is a constant, so the branch not taken costs nothing."""
+    return isinstance(value, kind)
+
+
+def aligned(rows: int) -> np.ndarray:
+    """Uninitialised vectors, each on a cache line of its own."""
+    raw = np.empty((rows + 1) * LANES)
+    skip = -raw.ctypes.data // raw.itemsize % LANES
+    return raw[skip : skip + rows * LANES].reshape(rows, LANES)

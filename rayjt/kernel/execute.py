@@ -1,0 +1,182 @@
+"""Running a program: load the factors, take the steps, and read the outputs.
+
+In a workspace of vectors every lane is a case with its own evidence and its own scales.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from rayjt.jit import entry, helper, inlined
+from rayjt.kernel.elements import LANES, Element, aligned, element_of, fetch, highest, if_above, larger, put
+from rayjt.kernel.program import INDEXED, MATRIX, TILE_VECTORS, Program
+from rayjt.kernel.semiring import Semiring, inverse_of, level_of, linear, logarithm, plus, settle, times
+from rayjt.kernel.tables import Tables
+from rayjt.kernel.tiled import SCRATCH_INTEGERS, tiled_step
+
+
+class Workspace(NamedTuple):
+    """The memory that a program runs in. It serves any program that fits, and is never cleared."""
+
+    arena: np.ndarray
+    scales: np.ndarray
+    levels: np.ndarray
+    packed: np.ndarray
+    spots: np.ndarray
+
+
+SCRATCH_BYTES = 8 * (TILE_VECTORS * LANES + SCRATCH_INTEGERS)
+
+
+def new_workspace(entries: int, tables: int, cases: bool = False) -> Workspace:
+    def elements(count: int) -> np.ndarray:
+        return aligned(count) if cases else aligned(-(-count // LANES)).reshape(-1)
+
+    scratch = aligned(TILE_VECTORS), np.empty(SCRATCH_INTEGERS, np.int64)
+    return Workspace(elements(entries), elements(tables), elements(tables), *scratch)
+
+
+def fits(space: Workspace, program: Program) -> bool:
+    return len(space.arena) >= program.arena_size and len(space.scales) >= len(program.tables)
+
+
+@entry
+def run(
+    semiring: Semiring,
+    program: Program,
+    tables: Tables,
+    states: np.ndarray,
+    space: Workspace,
+    first: int,
+    last: int,
+    lifted: bool,
+    beliefs: np.ndarray,
+) -> tuple[int, bool, float, float]:
+    """Take steps from `first` to `last`, loading before step 0 and writing `beliefs` after the final one.
+
+    Returns the step it stopped at, which is short of `last` at a MATRIX step; whether anything has been lifted;
+    and, after the final step, the logarithms of the total and of the exposure.
+    """
+    if first == 0:
+        load(semiring, program, tables, states, states, space)
+    for number in range(first, last):
+        step = program.steps[number]
+        if step["method"] == MATRIX:
+            return number, lifted, 0.0, 0.0
+        factor = begin_step(semiring, step, space)
+        if step["method"] == INDEXED:
+            peak, lift = indexed_step(semiring, program, step, space.arena, factor)
+        else:
+            x, y, out = program.tables[step["x"]], program.tables[step["y"]], program.tables[step["out"]]
+            axes = program.axes[step["first"] : step["last"]]
+            places = x["position"], y["position"], out["position"], out["size"]
+            peak, lift = tiled_step(semiring, axes, space.arena, *places, factor, space.packed, space.spots)
+        put(space.levels, step["out"], level_of(semiring, peak))
+        lifted |= lift > 0
+    if last < len(program.steps):
+        return last, lifted, 0.0, 0.0
+    total = emit(semiring, program, states, space, beliefs)
+    return last, lifted, total, exposure(semiring, program, space) if lifted else -math.inf
+
+
+@inlined
+def _start_of(program: Program, port: np.void, states: np.ndarray) -> int:
+    start = port["base"]
+    for number in range(port["first_given"], port["last_given"]):
+        given = program.givens[number]
+        start += fetch(states, given["variable"]) * given["stride"]
+    return int(start)
+
+
+@helper
+def load(
+    semiring: Semiring, program: Program, tables: Tables, states: np.ndarray, evidence: np.ndarray, space: Workspace
+) -> None:
+    """Copy in the part of each factor that `states` selects, then mask it by `evidence` (a state, or -1)."""
+    arena = space.arena
+    put(arena, program.tables[program.unit]["position"], semiring.one)
+    put(space.scales, program.unit, 0.0)
+    put(space.levels, program.unit, 0.0)
+    for port in program.loads:
+        table, first = program.tables[port["table"]], port["first"]
+        position, start = table["position"], fetch(tables.start, port["source"]) + _start_of(program, port, states)
+        for offset in range(table["size"]):
+            put(arena, position + offset, fetch(tables.values, start + fetch(program.offsets, first + offset)))
+        put(space.scales, port["table"], fetch(tables.scales, port["source"]))
+        # Level 0, whatever part was selected: `exposure` then also covers entries that were lifted beforehand.
+        put(space.levels, port["table"], 0.0)
+    for port in program.masks:
+        state = fetch(evidence, port["source"])
+        if highest(state) >= 0:
+            table, first = program.tables[port["table"]], port["first"]
+            position, allowed = table["position"], if_above(0.0, state, math.inf, 0.5)
+            for offset in range(table["size"]):
+                miss = state - (port["base"] + fetch(program.offsets, first + offset))
+                value = fetch(arena, position + offset)
+                put(arena, position + offset, if_above(miss * miss, allowed, semiring.zero, value))
+
+
+@inlined
+def begin_step(semiring: Semiring, step: np.void, space: Workspace) -> Element:
+    """Set the scale of a step's result, and return the factor that its sums must be multiplied by."""
+    level = fetch(space.levels, step["x"]) + fetch(space.levels, step["y"])
+    put(space.scales, step["out"], fetch(space.scales, step["x"]) + fetch(space.scales, step["y"]) + level)
+    return inverse_of(semiring, level)
+
+
+@inlined
+def indexed_step(
+    semiring: Semiring, program: Program, step: np.void, arena: np.ndarray, factor: Element
+) -> tuple[Element, Element]:
+    """A small step. Returns the largest entry, and the most that one was lifted."""
+    offsets, result = program.offsets, program.tables[step["out"]]
+    x, y = program.tables[step["x"]]["position"], program.tables[step["y"]]["position"]
+    out, size, terms, x_entries = result["position"], result["size"], step["terms"], step["first"]
+    y_entries, x_terms, y_terms = x_entries + size, x_entries + 2 * size, x_entries + 2 * size + terms
+    peak, lift = element_of(arena, semiring.zero), element_of(arena, 0.0)
+    for number in range(size):
+        x_at, y_at = x + fetch(offsets, x_entries + number), y + fetch(offsets, y_entries + number)
+        total = times(semiring, fetch(arena, x_at), fetch(arena, y_at))
+        term = 1
+        while term < terms:
+            a = fetch(arena, x_at + fetch(offsets, x_terms + term))
+            b = fetch(arena, y_at + fetch(offsets, y_terms + term))
+            total = plus(semiring, total, times(semiring, a, b))
+            term += 1
+        value, lift = settle(semiring, total, factor, lift)
+        put(arena, out + number, value)
+        peak = larger(peak, value)
+    return peak, lift
+
+
+@helper
+def emit(semiring: Semiring, program: Program, states: np.ndarray, space: Workspace, beliefs: np.ndarray) -> Element:
+    """Write each output, normalised, into the zeroed `beliefs`, and return the logarithm of the total."""
+    arena = space.arena
+    for port in program.outputs:
+        table, first = program.tables[port["table"]], port["first"]
+        position, start = table["position"], _start_of(program, port, states)
+        factor, mass = inverse_of(semiring, fetch(space.levels, port["table"])), element_of(arena, 0.0)
+        for offset in range(table["size"]):
+            mass = mass + linear(semiring, times(semiring, fetch(arena, position + offset), factor))
+        mass = if_above(mass, 0.0, mass, 1.0)
+        for offset in range(table["size"]):
+            share = linear(semiring, times(semiring, fetch(arena, position + offset), factor)) / mass
+            put(beliefs, start + fetch(program.offsets, first + offset), share)
+    total = fetch(arena, program.tables[program.total]["position"])
+    return logarithm(semiring, total) + fetch(space.scales, program.total) * semiring.log_base
+
+
+@helper
+def exposure(semiring: Semiring, program: Program, space: Workspace) -> Element:
+    """The logarithm of the most that an error of one in any stored entry could add to the total.
+
+    The total is linear in each table, so that is a table's scale times its gradient's.
+    """
+    most = element_of(space.arena, -math.inf if program.complete else math.inf)
+    for number in range(len(program.tables)):
+        gradient = program.tables[number]["gradient"]
+        if gradient >= 0:
+            most = larger(most, fetch(space.scales, number) + fetch(space.scales, gradient))
+    return most * semiring.log_base

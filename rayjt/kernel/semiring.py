@@ -1,0 +1,91 @@
+"""The three arithmetics that share one engine, and how their tables are kept in range.
+
+A table stands for its entries times a scale. Its level is the magnitude of its largest entry, and each step divides
+by its inputs' levels. Scales and levels are logarithms: binary in `SumProduct`, natural in the other two.
+
+In `SumProduct` no entry underflows: one that is not zero is lifted to `FLOOR`. Zeros therefore stay exact and results
+are upper bounds, whose excess `execute.exposure` bounds in turn. Where it could matter, the work is redone in `LogSum`.
+"""
+
+import math
+from typing import NamedTuple
+
+from rayjt.jit import inlined
+from rayjt.kernel.elements import Element, exp, exponent, if_above, is_a, larger, log, power_of_two
+
+FLOOR = 2.0**-480
+#: Lifting is harmless to a result whose logarithm is above the exposure plus this. Of the floor's 480 bits,
+#: 110 cover the sizes, levels and count of the tables, and 50 are the accuracy that is kept.
+LOG_MARGIN = -320 * math.log(2)
+
+
+class SumProduct(NamedTuple):
+    zero: float = 0.0
+    one: float = 1.0
+    log_base: float = math.log(2)
+
+
+class LogSum(NamedTuple):
+    zero: float = -math.inf
+    one: float = 0.0
+    log_base: float = 1.0
+
+
+class MaxSum(NamedTuple):
+    """Max-product, in logarithms."""
+
+    zero: float = -math.inf
+    one: float = 0.0
+    log_base: float = 1.0
+
+
+Semiring = SumProduct | LogSum | MaxSum
+SUM_PRODUCT, LOG_SUM, MAX_SUM = SumProduct(), LogSum(), MaxSum()
+
+
+@inlined
+def times(semiring: Semiring, a: Element, b: Element) -> Element:
+    return a * b if is_a(semiring, SumProduct) else a + b
+
+
+@inlined
+def plus(semiring: Semiring, a: Element, b: Element) -> Element:
+    if is_a(semiring, SumProduct):
+        return a + b
+    top = larger(a, b)
+    if is_a(semiring, MaxSum):
+        return top
+    return top + log(1.0 + exp(larger(if_above(a, b, b, a) - top, -100.0)))
+
+
+@inlined
+def level_of(semiring: Semiring, peak: Element) -> Element:
+    if is_a(semiring, SumProduct):
+        return exponent(larger(peak, FLOOR))
+    return if_above(peak, -math.inf, peak, 0.0)
+
+
+@inlined
+def inverse_of(semiring: Semiring, level: Element) -> Element:
+    """The factor that brings a table of this level to about one."""
+    return power_of_two(0.0 - level) if is_a(semiring, SumProduct) else 0.0 - level
+
+
+@inlined
+def settle(semiring: Semiring, total: Element, factor: Element, lift: Element) -> tuple[Element, Element]:
+    """A finished sum as it is stored, and `lift` raised above zero if it had to be lifted."""
+    scaled = times(semiring, total, factor)
+    if not is_a(semiring, SumProduct):
+        return scaled, lift
+    stored = larger(scaled, if_above(total, 0.0, FLOOR, 0.0))
+    return stored, larger(lift, stored - scaled)
+
+
+@inlined
+def linear(semiring: Semiring, value: Element) -> Element:
+    return value if is_a(semiring, SumProduct) else exp(value)
+
+
+@inlined
+def logarithm(semiring: Semiring, value: Element) -> Element:
+    return log(value) if is_a(semiring, SumProduct) else value

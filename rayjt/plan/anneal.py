@@ -1,0 +1,160 @@
+"""Simulated annealing on a contraction tree (Kalachev, Panteleev and Yung 2021).
+
+A move turns ((a, b), c) into ((a, c), b). It changes one table and two steps, and is judged on their cost alone.
+"""
+
+import functools
+from typing import NamedTuple
+
+import numpy as np
+
+from rayjt.jit import allocating, entry, helper, inlined
+from rayjt.kernel.elements import fetch, put
+from rayjt.plan.tree import Tree, in_postorder
+
+#: What writing one entry costs, in multiply-adds.
+ENTRY_COST = 4.0
+_TEMPERATURES, _DRAWS = 32, 256
+
+
+class Nodes(NamedTuple):
+    """A tree that can change. Node n is over the `width[n]` variables from `variables[n * room]` on."""
+
+    left: np.ndarray
+    right: np.ndarray
+    movable: np.ndarray
+    width: np.ndarray
+    variables: np.ndarray
+    room: int
+    entries: np.ndarray
+    work: np.ndarray
+
+
+def anneal(tree: Tree, sizes: np.ndarray, moves: float, hottest: float, seed: int) -> np.ndarray:
+    """The best merges seen in about `moves` moves. Temperatures are in bits of local cost."""
+    return _anneal(tree, sizes.astype(np.float64), _tolerances(hottest), int(moves), seed)
+
+
+@functools.cache
+def _tolerances(hottest: float) -> np.ndarray:
+    """For each temperature, equally likely values of the largest ratio of new cost to old that is accepted."""
+    quantiles = (np.arange(_DRAWS) + 0.5) / _DRAWS
+    return (quantiles ** -np.geomspace(hottest, COLDEST, _TEMPERATURES)[:, None]).ravel()
+
+
+COLDEST = 0.03
+
+
+@entry
+def _anneal(tree: Tree, sizes: np.ndarray, tolerances: np.ndarray, moves: int, seed: int) -> np.ndarray:
+    nodes, leaves = _nodes_of(tree), len(tree.merges) + 1
+    sites, count = np.zeros(leaves, np.int64), 0
+    for node in range(leaves, len(nodes.left)):
+        sites[count] = node
+        count += nodes.movable[node]
+    best_left, best_right, best = np.zeros(len(nodes.left), np.int64), np.zeros(len(nodes.left), np.int64), np.inf
+    for node in range(len(nodes.left)):
+        best_left[node], best_right[node] = nodes.left[node], nodes.right[node]
+    needed, present, fresh = np.zeros(len(sizes), np.int64), np.zeros(len(sizes), np.int64), np.zeros(2 * nodes.room, np.int64)
+    sweeps, random, stamp = moves // max(count, 1) * (count > 1), seed * 2654435761 % 4294967291 + 1, 0
+    for sweep in range(sweeps + 1):
+        cost = 0.0
+        for node in sites[:count]:
+            cost += fetch(nodes.work, node) + ENTRY_COST * fetch(nodes.entries, node)
+        if cost < best:
+            best = cost
+            for node in sites[:count]:
+                best_left[node], best_right[node] = nodes.left[node], nodes.right[node]
+        row = sweep * _TEMPERATURES // (sweeps + 1) * _DRAWS
+        for node in sites[: count if sweep < sweeps else 0]:
+            random ^= (random << 13) & 0xFFFFFFFF
+            random ^= random >> 17
+            random ^= (random << 5) & 0xFFFFFFFF
+            stamp += 1
+            tolerance = fetch(tolerances, row + (random >> 8) % _DRAWS)
+            _rotate(nodes, node, random, tolerance, sizes, needed, present, fresh, stamp)
+    return in_postorder(best_left, best_right, leaves, len(nodes.left) - 1)
+
+
+@allocating
+def _nodes_of(tree: Tree) -> Nodes:
+    count, leaves, room = len(tree.first), len(tree.merges) + 1, 0
+    for node in range(count):
+        room = max(room, tree.last[node] - tree.first[node] + 8)
+    nodes = Nodes(
+        np.zeros(count, np.int64),
+        np.zeros(count, np.int64),
+        np.zeros(count, np.int64),
+        np.zeros(count, np.int64),
+        np.zeros(count * room, np.int32),
+        room,
+        np.zeros(count),
+        np.zeros(count),
+    )
+    for node in range(count):
+        nodes.width[node] = tree.last[node] - tree.first[node]
+        nodes.entries[node], nodes.work[node] = tree.entries[node], tree.work[node]
+        _copy(tree.variables[tree.first[node] : tree.last[node]], nodes.variables, node * room)
+        if node >= leaves:
+            a, b = nodes.left[node], nodes.right[node] = tree.merges[node - leaves, 0], tree.merges[node - leaves, 1]
+            # A table absorbed by a leaf that covers it is already in its best place: the two act as one leaf.
+            absorbs = tree.work[node] <= max(tree.entries[a], tree.entries[b])
+            nodes.movable[node] = nodes.movable[a] or nodes.movable[b] or not absorbs
+    return nodes
+
+
+@helper
+def _copy(source: np.ndarray, target: np.ndarray, start: int) -> None:
+    for place in range(len(source)):
+        put(target, start + place, fetch(source, place))
+
+
+@inlined
+def _span(nodes: Nodes, node: int) -> range:
+    return range(node * nodes.room, node * nodes.room + fetch(nodes.width, node))
+
+
+@inlined
+def _rotate(
+    nodes: Nodes,
+    top: int,
+    random: int,
+    tolerance: float,
+    sizes: np.ndarray,
+    needed: np.ndarray,
+    present: np.ndarray,
+    fresh: np.ndarray,
+    stamp: int,
+) -> None:
+    left, right = fetch(nodes.left, top), fetch(nodes.right, top)
+    inner = left if fetch(nodes.movable, left) + (random & 1) > fetch(nodes.movable, right) else right
+    if not fetch(nodes.movable, inner):
+        return
+    a = fetch(nodes.left, inner) if random & 2 else fetch(nodes.right, inner)
+    b, c = fetch(nodes.left, inner) + fetch(nodes.right, inner) - a, left + right - inner
+    top_work, inner_work, entries, width = fetch(nodes.entries, top), fetch(nodes.entries, a), 1.0, 0
+    for place in _span(nodes, top):
+        put(needed, fetch(nodes.variables, place), stamp)
+    for place in _span(nodes, b):
+        variable = fetch(nodes.variables, place)
+        top_work *= 1.0 + (fetch(sizes, variable) - 1.0) * (fetch(needed, variable) != stamp)
+        put(needed, variable, stamp)
+    for place in _span(nodes, a):
+        variable = fetch(nodes.variables, place)
+        stays = fetch(needed, variable) == stamp
+        put(present, variable, stamp)
+        put(fresh, width, variable)
+        entries, width = entries * (1.0 + (fetch(sizes, variable) - 1.0) * stays), width + stays
+    for place in _span(nodes, c):
+        variable = fetch(nodes.variables, place)
+        # What c has and a lacks is in b or above, so it always stays.
+        new = fetch(present, variable) != stamp
+        size = 1.0 + (fetch(sizes, variable) - 1.0) * new
+        put(fresh, width, variable)
+        inner_work, entries, width = inner_work * size, entries * size, width + new
+    before = fetch(nodes.work, top) + fetch(nodes.work, inner) + ENTRY_COST * fetch(nodes.entries, inner)
+    if top_work + inner_work + ENTRY_COST * entries <= before * tolerance and width <= nodes.room:
+        nodes.left[top], nodes.right[top], nodes.work[top] = inner, b, top_work
+        nodes.left[inner], nodes.right[inner], nodes.work[inner] = a, c, inner_work
+        nodes.entries[inner], nodes.width[inner] = entries, width
+        _copy(fresh[:width], nodes.variables, inner * nodes.room)

@@ -1,0 +1,30 @@
+"""The cost model. Times are modelled, never read from a clock, so the same calls always give the same plans.
+
+The constants are one recent core's; only their ratios steer the search.
+"""
+
+from rayjt.jit import inlined
+
+#: A step of more multiply-adds than this is tiled; a smaller one is indexed.
+SMALL_STEP = 1500
+#: A calibration takes each step forward, and then back once for each input.
+PASSES = 3
+
+MOVE_SECONDS = 45e-9
+#: For each variable of each table: a greedy order with its tree, and then everything else in a plan.
+GREEDY_SECONDS = 150e-9
+LAYOUT_SECONDS = 250e-9
+#: The Python around a plan, a slice and a task.
+PLAN_SECONDS = 120e-6
+SLICE_SECONDS = 40e-6
+TASK_SECONDS = 150e-6
+#: For each step, before any arithmetic.
+STEP_SECONDS = 15e-9
+
+
+@inlined
+def step_seconds(work: float, entries: float) -> float:
+    """One step of `work` multiply-adds, whose three tables have `entries` in all."""
+    if work <= SMALL_STEP:
+        return STEP_SECONDS + 0.5e-9 * work + 0.2e-9 * entries
+    return 0.6e-6 + 0.04e-9 * work + 0.4e-9 * entries

@@ -1,0 +1,177 @@
+"""Greedy elimination orders by weighted minimum fill, with each variable's fill kept exact as edges come and go."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from rayjt.jit import entry, helper, inlined
+from rayjt.kernel.elements import fetch, put
+from rayjt.model.errors import TooLarge
+from rayjt.plan.heap import new_heap, pop, set_key
+from rayjt.plan.simplify import Structure
+
+#: No search recovers from a greedy clique of more than 2 to this power entries.
+HOPELESS_BITS = 120
+_DONE, _OUT_OF_ROOM, _HOPELESS = range(3)
+
+
+class Graph(NamedTuple):
+    """Neighbours as linked lists of half-edges, numbered from 1, and the edges again in a hash table."""
+
+    head: np.ndarray
+    following: np.ndarray
+    neighbour: np.ndarray
+    edges: np.ndarray
+    weight: np.ndarray
+    #: The weight of a variable's neighbours, and of the pairs of them that are not joined.
+    degree: np.ndarray
+    fill: np.ndarray
+    eliminated: np.ndarray
+    #: The variables whose fill has changed are `changed[1:changed[0] + 1]`.
+    changed: np.ndarray
+    is_changed: np.ndarray
+
+
+def greedy_order(structure: Structure, jitter: np.ndarray | None = None, sweep: bool = False) -> np.ndarray | None:
+    """An elimination order, or None if it meets a hopeless clique.
+
+    `jitter` multiplies each variable's fill. A `sweep` keeps to one advancing front, which suits grids and time slices.
+    """
+    bits, room = np.log2(structure.sizes), 4 * len(structure.variables) + 16
+    jitter = np.ones(len(bits)) if jitter is None else jitter
+    while True:
+        outcome, order = _eliminate(structure, bits, jitter, 1e9 * sweep, 1 << room.bit_length())
+        if outcome != _OUT_OF_ROOM:
+            return order if outcome == _DONE else None
+        room *= 4
+
+
+def hopeless() -> TooLarge:
+    return TooLarge(
+        f"The model is too densely connected for exact inference: the search met cliques of over 2^{HOPELESS_BITS} "
+        "entries, and would need more memory and time than any machine has. Observing more variables narrows it."
+    )
+
+
+@entry
+def _eliminate(
+    structure: Structure, bits: np.ndarray, jitter: np.ndarray, far: float, room: int
+) -> tuple[int, np.ndarray]:
+    count = len(bits)
+    graph = Graph(
+        np.zeros(count, np.int64),
+        np.zeros(room, np.int64),
+        np.zeros(room, np.int64),
+        np.zeros(room, np.int64),
+        bits,
+        np.zeros(count),
+        np.zeros(count),
+        np.zeros(count, np.int64),
+        np.zeros(count + 1, np.int64),
+        np.zeros(count, np.int64),
+    )
+    order, clique, reached = np.zeros(count, np.int64), np.zeros(count, np.int64), np.zeros(count, np.int64)
+    heap, done = new_heap(count), 0
+    # Only a graph that is far too dense looks at this many neighbours.
+    patience = 100_000_000 + 5000 * len(structure.variables)
+    for table in range(len(structure.start) - 1):
+        looked = _complete(graph, structure.variables[structure.start[table] : structure.start[table + 1]])
+        patience -= looked
+        if looked < 0 or patience < 0:
+            return (_OUT_OF_ROOM if looked < 0 else _HOPELESS), order
+    for variable in structure.variables:
+        _note_change(graph, variable)
+    while True:
+        for other in graph.changed[1 : graph.changed[0] + 1]:
+            graph.is_changed[other] = 0
+            if not graph.eliminated[other]:
+                key = graph.fill[other] * jitter[other] + 1e-3 * graph.degree[other]
+                if far and graph.fill[other] > 1e-3:
+                    key += 1e-3 * reached[other] / count if reached[other] else far
+                set_key(heap, other, key)
+        graph.changed[0] = 0
+        if heap.items[0] == 0:
+            return _DONE, order[:done]
+        variable = order[done] = pop(heap)
+        done += 1
+        size, adds_edges = _list_neighbours(graph, variable, clique), graph.fill[variable] > 1e-3
+        if graph.degree[variable] > HOPELESS_BITS:
+            return _HOPELESS, order
+        if adds_edges and _complete(graph, clique[:size]) < 0:
+            return _OUT_OF_ROOM, order
+        graph.eliminated[variable] = 1
+        for other in clique[:size]:
+            graph.degree[other] -= bits[variable]
+            graph.fill[other] -= bits[variable] * (graph.degree[other] + bits[other] - graph.degree[variable])
+            if adds_edges and not reached[other]:
+                reached[other] = done
+            _note_change(graph, other)
+
+
+@inlined
+def _note_change(graph: Graph, variable: int) -> None:
+    if not fetch(graph.is_changed, variable):
+        put(graph.is_changed, variable, 1)
+        graph.changed[0] += 1
+        put(graph.changed, graph.changed[0], variable)
+
+
+@inlined
+def _slot(edges: np.ndarray, a: int, b: int) -> int:
+    """The slot of the hash table that holds this edge, or else the empty one where it belongs."""
+    low, high = min(a, b), max(a, b)
+    slot = ((low * 2654435761 + high * 2246822519) >> 11) & (len(edges) - 1)
+    while fetch(edges, slot) != 0 and fetch(edges, slot) != (low << 32) + high:
+        slot = (slot + 1) & (len(edges) - 1)
+    return slot
+
+
+@helper
+def _list_neighbours(graph: Graph, variable: int, listed: np.ndarray) -> int:
+    count, link = 0, graph.head[variable]
+    while link:
+        put(listed, count, fetch(graph.neighbour, link))
+        count += 1 - fetch(graph.eliminated, fetch(graph.neighbour, link))
+        link = fetch(graph.following, link)
+    return count
+
+
+@helper
+def _complete(graph: Graph, variables: np.ndarray) -> int:
+    """Join every pair. Returns how many neighbours that looked at, or -1 if there is no room for an edge."""
+    looked = 0
+    for first in range(len(variables)):
+        for second in range(first):
+            a, b = variables[first], variables[second]
+            slot = _slot(graph.edges, a, b)
+            if fetch(graph.edges, slot) == 0:
+                if graph.following[0] + 3 > len(graph.following):
+                    return -1
+                looked += _join(graph, a, b)
+                put(graph.edges, slot, (min(a, b) << 32) + max(a, b))
+    return looked
+
+
+@inlined
+def _join(graph: Graph, a: int, b: int) -> int:
+    if graph.degree[a] > graph.degree[b]:
+        a, b = b, a
+    shared, looked, link, previous = 0.0, 0, graph.head[a], 0
+    while link:
+        other, following = fetch(graph.neighbour, link), fetch(graph.following, link)
+        if previous and fetch(graph.eliminated, other):
+            put(graph.following, previous, following)
+        else:
+            if not fetch(graph.eliminated, other) and fetch(graph.edges, _slot(graph.edges, other, b)):
+                shared += graph.weight[other]
+                graph.fill[other] -= graph.weight[a] * graph.weight[b]
+                _note_change(graph, other)
+            previous = link
+        link, looked = following, looked + 1
+    for end, other in ((a, b), (b, a)):
+        graph.fill[end] += graph.weight[other] * (graph.degree[end] - shared)
+        graph.degree[end] += graph.weight[other]
+        # Half-edge 0 is never used, so its slot counts the others.
+        link = graph.following[0] = graph.following[0] + 1
+        graph.neighbour[link], graph.following[link], graph.head[end] = other, graph.head[end], link
+    return looked

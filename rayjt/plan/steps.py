@@ -1,0 +1,270 @@
+"""From a tree to a list of steps, forward and then back, with a place in the arena for every table."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from rayjt.jit import allocating, entry, helper, inlined
+from rayjt.kernel.elements import LANES
+from rayjt.kernel.program import STEP, TABLE
+from rayjt.plan.tree import Tree
+
+#: Smaller tables are not worth a search for reused space.
+_REUSED = 64
+_HOLES = 32
+
+
+class Outputs(NamedTuple):
+    """Output i is the belief over `variables[start[i]:start[i + 1]]`, all of them in leaf `leaf[i]`.
+    It is written from `base[i]` on."""
+
+    start: np.ndarray
+    variables: np.ndarray
+    leaf: np.ndarray
+    base: np.ndarray
+
+
+class Steps(NamedTuple):
+    """A program before its loops are chosen. A node's table has the node's number."""
+
+    tables: np.ndarray
+    variables: np.ndarray
+    steps: np.ndarray
+    #: The table that each leaf is loaded into, and that holds each output.
+    loaded: np.ndarray
+    results: np.ndarray
+    forward: int
+    unit: int
+    total: int
+    arena_size: int
+
+
+class Listing(NamedTuple):
+    """Tables and steps so far; `counts` holds how many of each."""
+
+    tables: np.ndarray
+    steps: np.ndarray
+    counts: np.ndarray
+
+
+#: How far a program goes: forward only, back as far as its outputs need, or back to every table.
+FORWARD, NEEDED, COMPLETE = range(3)
+
+
+def list_steps(
+    tree: Tree,
+    sizes: np.ndarray,
+    free: np.ndarray,
+    rank: np.ndarray,
+    outputs: Outputs,
+    is_message: np.ndarray,
+    is_top: bool,
+    reach: int,
+) -> Steps:
+    """A leaf that `is_message` is filled by the caller and gets a gradient. Unless the tree `is_top`, the caller also
+    fills the root's gradient. A FORWARD program keeps every table, for `kernel.draw`."""
+    room = 5 * len(is_message) + len(outputs.leaf) + 3
+    listing = Listing(np.empty(room, TABLE), np.empty(room, STEP), np.zeros(2, np.int64))
+    return Steps(*_list(listing, tree, sizes, free, rank, outputs, is_message, is_top, reach))
+
+
+@entry
+def _list(
+    listing: Listing,
+    tree: Tree,
+    sizes: np.ndarray,
+    free: np.ndarray,
+    rank: np.ndarray,
+    outputs: Outputs,
+    is_message: np.ndarray,
+    is_top: bool,
+    reach: int,
+) -> tuple:
+    leaves, root, used = len(is_message), len(tree.first) - 1, len(tree.variables)
+    variables = np.zeros(used + len(outputs.variables), np.int64)
+    loaded, results = np.zeros(leaves, np.int64), np.zeros(len(outputs.leaf), np.int64)
+    for node in range(root + 1):
+        _sort_by_rank(tree.variables, tree.own[node], tree.last[node], rank, variables)
+        _add_table(listing, tree.first[node], tree.last[node], int(tree.entries[node]))
+    unit = _add_table(listing, used, used, leaves // leaves)
+    for leaf in range(leaves):
+        loaded[leaf] = leaf
+        if tree.own[leaf] < tree.first[leaf]:
+            loaded[leaf] = _add_table(listing, tree.own[leaf], tree.last[leaf], int(tree.work[leaf]))
+            _add_step(listing, leaf, loaded[leaf], unit)
+    for node in range(leaves, root + 1):
+        _add_step(listing, node, tree.merges[node - leaves, 0], tree.merges[node - leaves, 1])
+    forward, total = listing.counts[1], root
+    if reach != FORWARD:
+        listing.tables[root]["gradient"] = unit if is_top else _add_like(listing, root)
+        total = _add_like(listing, unit)
+        _add_step(listing, total, root, listing.tables[root]["gradient"])
+        for output in range(len(results)):
+            first, size = used, 1
+            for variable in outputs.variables[outputs.start[output] : outputs.start[output + 1]]:
+                if free[variable]:
+                    variables[used], used, size = variable, used + 1, size * sizes[variable]
+            results[output] = _add_table(listing, first, used, size) if used > first else total
+        _list_backward(listing, tree, variables, len(sizes), outputs.leaf, loaded, results, is_message, reach)
+    tables, steps = listing.tables[: listing.counts[0]], listing.steps[: listing.counts[1]]
+    last_use = np.zeros(len(tables), np.int64)
+    for number in range(len(steps) if reach != FORWARD else 0):
+        last_use[steps[number]["x"]] = last_use[steps[number]["y"]] = number + 1
+    last_use[unit] = last_use[root] = 0
+    return tables, variables, steps, loaded, results, forward, unit, total, _place(tables, steps, last_use)
+
+
+@helper
+def _sort_by_rank(source: np.ndarray, first: int, last: int, rank: np.ndarray, target: np.ndarray) -> None:
+    for end in range(first, last):
+        place = end
+        while place > first and rank[target[place - 1]] > rank[source[end]]:
+            target[place] = target[place - 1]
+            place -= 1
+        target[place] = source[end]
+
+
+@helper
+def _add_table(listing: Listing, first: int, last: int, size: int) -> int:
+    table = listing.tables[listing.counts[0]]
+    table["position"], table["size"], table["first"], table["last"], table["gradient"] = 0, size, first, last, -1
+    listing.counts[0] += 1
+    return int(listing.counts[0] - 1)
+
+
+@helper
+def _add_like(listing: Listing, number: int) -> int:
+    table = listing.tables[number]
+    return _add_table(listing, table["first"], table["last"], table["size"])
+
+
+@helper
+def _add_step(listing: Listing, out: int, x: int, y: int) -> None:
+    step = listing.steps[listing.counts[1]]
+    step["out"], step["x"], step["y"] = out, x, y
+    listing.counts[1] += 1
+
+
+@allocating
+def _cheapest_nodes(tree: Tree, variable_count: int, is_message: np.ndarray) -> np.ndarray:
+    """For each variable, the node that gives its marginal for the least extra work."""
+    leaves, costs = len(is_message), np.zeros(len(tree.first))
+    for node in range(leaves, len(costs)):
+        for side in range(2):
+            child = tree.merges[node - leaves, side]
+            if child < leaves and not is_message[child] and tree.own[child] == tree.first[child]:
+                costs[child] = 0.7 * tree.work[node]
+    cheapest = np.zeros(variable_count, np.int64)
+    for node in range(len(costs)):
+        costs[node] += tree.work[node] if tree.own[node] < tree.first[node] else tree.entries[node]
+        for variable in tree.variables[tree.own[node] : tree.last[node]]:
+            if cheapest[variable] == 0 or costs[node] < costs[cheapest[variable] - 1]:
+                cheapest[variable] = node + 1
+    return cheapest
+
+
+@allocating
+def _list_backward(
+    listing: Listing,
+    tree: Tree,
+    variables: np.ndarray,
+    variable_count: int,
+    output_leaves: np.ndarray,
+    loaded: np.ndarray,
+    results: np.ndarray,
+    is_message: np.ndarray,
+    reach: int,
+) -> None:
+    leaves, nodes, tables = len(loaded), len(tree.first), listing.tables
+    cheapest = _cheapest_nodes(tree, variable_count, is_message)
+    # Each node's outputs as a linked list, numbered from 1.
+    head, following, needed = np.zeros(nodes, np.int64), np.zeros(len(results), np.int64), np.zeros(nodes, np.int64)
+    for output in range(len(results)):
+        table = tables[results[output]]
+        if table["last"] > table["first"]:
+            single = table["last"] == table["first"] + 1
+            node = cheapest[variables[table["first"]]] - 1 if single else output_leaves[output]
+            following[output], head[node], needed[node] = head[node], output + 1, 1
+    for node in range(nodes):
+        if node < leaves:
+            needed[node] |= is_message[node]
+        else:
+            a, b = tree.merges[node - leaves, 0], tree.merges[node - leaves, 1]
+            needed[node] |= needed[a] | needed[b] | (reach == COMPLETE)
+    _add_outputs(listing, nodes - 1, head, following, loaded, results)
+    for node in range(nodes - 1, leaves - 1, -1):
+        a, b = tree.merges[node - leaves, 0], tree.merges[node - leaves, 1]
+        # The smaller child goes first, so that the larger one's gradient can take over its place.
+        for child, sibling in ((a, b), (b, a)) if tree.entries[a] < tree.entries[b] else ((b, a), (a, b)):
+            if needed[child]:
+                tables[child]["gradient"] = _add_like(listing, child)
+                _add_step(listing, tables[child]["gradient"], tables[node]["gradient"], sibling)
+                _add_outputs(listing, child, head, following, loaded, results)
+
+
+@helper
+def _add_outputs(
+    listing: Listing, node: int, head: np.ndarray, following: np.ndarray, loaded: np.ndarray, results: np.ndarray
+) -> None:
+    link, table = head[node], loaded[node] if node < len(loaded) else node
+    while link:
+        _add_step(listing, results[link - 1], table, listing.tables[node]["gradient"])
+        link = following[link - 1]
+
+
+class Arena(NamedTuple):
+    """The largest holes left by tables that are finished with; the last `start` is the arena's end."""
+
+    start: np.ndarray
+    size: np.ndarray
+
+
+@allocating
+def _place(tables: np.ndarray, steps: np.ndarray, last_use: np.ndarray) -> int:
+    """Give each table a position. One is finished with after step `last_use`, counted from 1, and never if that is 0."""
+    arena = Arena(np.zeros(_HOLES + 1, np.int64), np.zeros(_HOLES, np.int64))
+    for step in steps:
+        tables[step["out"]]["position"] = -1
+    for table in tables:
+        if table["position"] == 0:
+            table["position"] = _take(arena, table["size"])
+    for number in range(len(steps)):
+        step = steps[number]
+        tables[step["out"]]["position"] = _take(arena, tables[step["out"]]["size"])
+        for used in (step["x"], step["y"]):
+            if last_use[used] == number + 1 and tables[used]["size"] >= _REUSED:
+                _release(arena, tables[used]["position"], _whole_vectors(tables[used]["size"]))
+    return int(arena.start[_HOLES])
+
+
+@inlined
+def _whole_vectors(size: int) -> int:
+    return (size + LANES - 1) // LANES * LANES
+
+
+@helper
+def _take(arena: Arena, size: int) -> int:
+    best = _HOLES
+    if size >= _REUSED:
+        size = _whole_vectors(size)
+        for hole in range(_HOLES):
+            if arena.size[hole] >= size and (best == _HOLES or arena.size[hole] < arena.size[best]):
+                best = hole
+        if best < _HOLES:
+            arena.size[best] -= size
+        else:
+            arena.start[best] = _whole_vectors(arena.start[best])
+    arena.start[best] += size
+    return int(arena.start[best] - size)
+
+
+@helper
+def _release(arena: Arena, start: int, size: int) -> None:
+    smallest = 0
+    for hole in range(_HOLES):
+        if arena.size[hole] and (arena.start[hole] == start + size or arena.start[hole] + arena.size[hole] == start):
+            start, size, arena.size[hole] = min(start, arena.start[hole]), size + arena.size[hole], 0
+        if arena.size[hole] < arena.size[smallest]:
+            smallest = hole
+    if size > arena.size[smallest]:
+        arena.start[smallest], arena.size[smallest] = start, size
