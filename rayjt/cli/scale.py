@@ -25,7 +25,9 @@ def scale(
     report: Report = None,
     trace: Trace = None,
 ) -> None:
-    """Measure the speed-up on more workers, and predict it beyond the cores at hand.
+    """Measure or predict the speed-up on more workers.
+
+    Counts beyond the cores at hand are predicted from the schedule, and marked so.
 
     \b
     Example:

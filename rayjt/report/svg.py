@@ -127,7 +127,7 @@ def _line(series: Series, x_axis: _Axis, y_axis: _Axis) -> Iterator[Markup]:
 
 def heat_map_svg(heat_map: HeatMap) -> Markup:
     groups, labelled = heat_map.groups, len(heat_map.groups) <= 50
-    margin = min(16, max(len(group[0]) for group in groups)) * 6.5 + 12 if labelled else 0
+    margin = min(16, max(len(group[0]) for group in groups)) * 7.5 + 12 if labelled else 0
     side = (500 - margin) / len(groups)
     parts = [tag("rect", x=margin, y=margin, width=500 - margin, height=500 - margin, fill=GREY, opacity=0.1)]
     for row, column in zip(*(heat_map.cells >= 0.01).nonzero()):
