@@ -62,7 +62,7 @@ def trace_charts(result: Record) -> list[Chart]:
     """A chart a traced quantity, with a line a chain."""
     charts = []
     for key, title in (("log_score", "Log score"), ("size", "Number of edges")):
-        chains = enumerate(result["traces"][key])
+        chains = enumerate(result["diagnostics"]["traces"][key])
         lines = [Series(np.linspace(0, 100, len(y)).tolist(), list(y), "line", categorical(n)) for n, y in chains]
         charts.append(Chart(f"{title}, by chain", "Per cent of the run after burn-in", lines))
     return charts

@@ -89,8 +89,8 @@ def evidence_kind(evidence: Record, variable: str) -> str:
     return "observed" if isinstance(evidence[variable], str) else "soft evidence"
 
 
-def clique_table(plan: Record, most: int) -> Table:
-    """The cliques that cost most."""
+def clique_table(plan: Record, most: int, width: int = 36) -> Table:
+    """The cliques that cost most, with `width` characters of their variables."""
     tree = plan["tree"]
     heaviest = sorted(range(len(tree)), key=lambda number: -tree[number]["multiply_adds"])[:most]
     total = sum(clique["multiply_adds"] for clique in tree) or 1
@@ -101,7 +101,7 @@ def clique_table(plan: Record, most: int) -> Table:
         counts = (len(clique["variables"]), clique["entries"], clique["multiply_adds"])
         share = f"{clique['multiply_adds'] / total:.0%}"
         rows.append(
-            [str(number), parent, str(clique["actor"]), *map(amount, counts), share, listed(clique["variables"])]
+            [str(number), parent, str(clique["actor"]), *map(amount, counts), share, listed(clique["variables"], width)]
         )
     header = ("Clique", "Parent", "Actor", "Width", "Entries", "Multiply-adds", "Share", "Variables")
     return Table(header, ">>>>>>><", rows, _left_out(len(tree) - most, "lighter clique"))
@@ -142,11 +142,11 @@ def graph_table(result: Record, most: int) -> Table:
     """The most probable graphs, each after the first told by how it differs from the first."""
     graphs = result["top_graphs"][:most]
     edge_lists = [[f"{a}–{b}" for a, b in graph["edges"]] for graph in graphs]
-    rows = []
+    rows: list[list[str]] = []
     for graph, edges in zip(graphs, edge_lists):
         best, these = set(edge_lists[0]), set(edges)
         changes = [f"+ {e}" for e in edges if e not in best] + [f"− {e}" for e in edge_lists[0] if e not in these]
-        rows.append([f"{graph['probability']:.3g}", amount(len(edges)), listed(changes if rows else edges, 4)])
+        rows.append([f"{graph['probability']:.3g}", amount(len(edges)), listed(changes if rows else edges)])
     return Table(("Probability", "Edges", "Graph, or its changes from the first"), ">><", rows)
 
 

@@ -139,7 +139,7 @@ def tree_network(plan: Record) -> Network:
 
 def _clique_hint(number: int, clique: Record) -> str:
     cost = f"{amount(clique['entries'])} entries, {amount(clique['multiply_adds'])} multiply-adds"
-    return f"Clique {number} on actor {clique['actor']}: {cost}\n{listed(clique['variables'], 60)}"
+    return f"Clique {number} on actor {clique['actor']}: {cost}\n{listed(clique['variables'], 1000)}"
 
 
 def _nearest_kept_ancestors(parents: Sequence[int], kept: Sequence[int]) -> list[int]:

@@ -26,7 +26,9 @@ def calibration_page(posterior: Record, plan: Record, timeline: Timeline, priors
 
 
 def plan_page(plan: Record, title: str) -> str:
-    cliques = _section("Cliques, by work", blocks.table(facts.clique_table(plan, _MOST_ROWS)), search="Find a variable")
+    cliques = _section(
+        "Cliques, by work", blocks.table(facts.clique_table(plan, _MOST_ROWS, 1000)), search="Find a variable"
+    )
     return _page("Plan", title, facts.plan_facts(plan), [_tree_section(plan), cliques])
 
 

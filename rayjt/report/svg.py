@@ -132,7 +132,7 @@ def heat_map_svg(heat_map: HeatMap) -> Markup:
     parts = [tag("rect", x=margin, y=margin, width=500 - margin, height=500 - margin, fill=GREY, opacity=0.1)]
     for row, column in zip(*(heat_map.cells >= 0.01).nonzero()):
         chance = float(heat_map.cells[row, column])
-        hint = tag("title", f"{listed(groups[row], 2)} – {listed(groups[column], 2)}: {chance:.3f}")
+        hint = tag("title", f"{listed(groups[row], 24)} – {listed(groups[column], 24)}: {chance:.3f}")
         x, y = margin + column * side, margin + row * side
         parts.append(tag("rect", hint, x=x, y=y, width=side * 0.96, height=side * 0.96, fill=ACCENT, opacity=chance))
     for number, group in enumerate(groups if labelled else ()):

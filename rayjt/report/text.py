@@ -1,5 +1,6 @@
 """Labels and numbers as people read them, and aligned columns. Labels are never read as markup."""
 
+import itertools
 import math
 import re
 import unicodedata
@@ -26,7 +27,10 @@ def shortened(label: str, most: int) -> str:
     return label if len(label) <= most else label[: most - 1] + "…"
 
 
-def listed(labels: Sequence[str], most: int = 8) -> str:
+def listed(labels: Sequence[str], width: int = 56) -> str:
+    """As many labels as fit in about `width` characters, and at least one."""
+    ends = itertools.accumulate(len(label) + 2 for label in labels[:width])
+    most = max(1, sum(end <= width + 2 for end in ends))
     rest = f" and {len(labels) - most:,} more" if len(labels) > most else ""
     return ", ".join(labels[:most]) + rest
 

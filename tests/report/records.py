@@ -63,6 +63,7 @@ def learning(count, converged=True):
     sizes = rng.poisson(len(edges), (4, 300))
     by_quantity = {"log_score": 1.002, "size": 1.01, "edges": None}
     diagnostics = {"chains": 4, "samples": 1200, "seconds": 12.5, "max_edge_error": 0.004, "r_hat": by_quantity}
+    diagnostics["traces"] = {"log_score": rng.normal(-123456, 4, (4, 300)), "size": sizes}
     return {
         "variables": variables,
         "edge_probability": chances + chances.T,
@@ -78,7 +79,6 @@ def learning(count, converged=True):
         "graphs": "decomposable",
         "rows": 500,
         "diagnostics": diagnostics | {"effective_samples": {"log_score": 900.5, "size": 1100, "edges": None}},
-        "traces": {"log_score": rng.normal(-123456, 4, (4, 300)), "size": sizes},
     }
 
 
