@@ -31,3 +31,14 @@ class Dataset(NamedTuple):
     @property
     def has_missing(self) -> bool:
         return bool(np.isnan(self.values).any())
+
+
+def standardise(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Complete variables, a row each, centred and divided by their sample SD; and those SDs."""
+    # Squares of very large or very small numbers would overflow or vanish.
+    magnitudes = np.abs(values).max(axis=1, keepdims=True)
+    scaled = values / magnitudes
+    scaled -= scaled.mean(axis=1, keepdims=True)
+    spreads = scaled.std(axis=1, ddof=1, keepdims=True)
+    scaled /= spreads
+    return scaled, (spreads * magnitudes).ravel()

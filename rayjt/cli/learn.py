@@ -1,0 +1,185 @@
+"""`rayjt learn`: the posterior over graphs, from a table of data."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+from typer import Argument, Option
+
+from rayjt.cli.options import Output, Ray, Report, Seed, Workers, format_option, names, output_file
+from rayjt.cli.output import (
+    check_figure,
+    check_outputs,
+    choose_format,
+    opened,
+    write_csv,
+    write_figure,
+    write_json,
+    write_lines,
+    write_text,
+)
+from rayjt.model.errors import InputError
+from rayjt.report.progress import progress_bar
+
+if TYPE_CHECKING:
+    from rayjt.structure.result import GraphPosterior
+
+FORMATS = ("table", "json", "csv", "graphml")
+NOT_CONVERGED = 5
+
+
+@dataclass
+class Data:
+    """The table, and how to read it."""
+
+    data: Annotated[
+        str | None, Argument(metavar="DATA", help="CSV, TSV or Parquet: a column a variable, a row a case.")
+    ] = None
+    columns: Annotated[
+        str | None, Option("--columns", metavar="A,B,...", help="Use only these. With no DATA, sample the prior alone.")
+    ] = None
+    ignore: Annotated[
+        list[str] | None, Option("--ignore", metavar="COLUMN", help="Leave a column out. May be repeated.")
+    ] = None
+    missing: Annotated[
+        str | None, Option("--missing", metavar="A,B,...", help="Words for a missing cell. Default: NA, N/A, ?, ...")
+    ] = None
+    family: Annotated[
+        Literal["gaussian", "multinomial", "copula"] | None,
+        Option("--family", metavar="gaussian|multinomial|copula", help="Default: chosen from the columns."),
+    ] = None
+
+    def options(self) -> dict[str, Any]:
+        lists = {name: names(text) for name in ("columns", "missing") if (text := getattr(self, name)) is not None}
+        return vars(self) | lists | {"ignore": self.ignore or ()}
+
+
+@dataclass
+class Prior:
+    """The laws of the graph and of the parameters."""
+
+    graphs: Annotated[
+        Literal["decomposable", "all"], Option("--graphs", metavar="decomposable|all", help="The graphs to search.")
+    ] = "decomposable"
+    edge_prior: Annotated[
+        float | None, Option("--edge-prior", metavar="P", help="0.5 is uniform. Default: min(0.5, 2/(variables-1)).")
+    ] = None
+    require: Annotated[
+        list[str] | None, Option("--require", metavar="A,B", help="An edge in every graph. May be repeated.")
+    ] = None
+    forbid: Annotated[
+        list[str] | None, Option("--forbid", metavar="A,B", help="An edge in no graph. May be repeated.")
+    ] = None
+    max_clique: Annotated[int | None, Option("--max-clique", metavar="K", help="The most variables in a clique.")] = (
+        None
+    )
+    delta: Annotated[float, Option("--delta", metavar="D", help="The Wishart prior's degrees of freedom.")] = 3
+    alpha: Annotated[float, Option("--alpha", metavar="A", help="The Dirichlet prior's total count.")] = 1
+
+    def options(self) -> dict[str, Any]:
+        return vars(self) | {name: list(map(names, getattr(self, name) or ())) for name in ("require", "forbid")}
+
+
+@dataclass
+class Sampling:
+    """How the chains run, and for how long."""
+
+    sampler: Annotated[
+        Literal["tempered", "paper"],
+        Option("--sampler", metavar="tempered|paper", help="paper: single edge flips, which mix far more slowly."),
+    ] = "tempered"
+    chains: Annotated[int, Option("--chains", metavar="C", help="Independent chains. A verdict needs 4.")] = 4
+    seconds: Annotated[float, Option("--seconds", metavar="T", help="Stop then, if the chains still differ.")] = 300
+    max_error: Annotated[
+        float | None,
+        Option("--max-error", metavar="E", help="For each edge. Default: 0.0025 up to 10 variables, then 0.025."),
+    ] = None
+    max_samples: Annotated[
+        int | None, Option("--max-samples", metavar="N", help="Stop once this many samples are kept.")
+    ] = None
+    seed: Seed = None
+    checkpoint: Annotated[Path | None, output_file("--checkpoint", help="Save here, and resume from here.")] = None
+    workers: Workers = None
+    ray: Ray = None
+
+
+def learn(
+    data: Data,
+    prior: Prior,
+    sampling: Sampling,
+    format_name: Annotated[str | None, format_option(FORMATS)] = None,
+    output: Output = None,
+    median: Annotated[bool, Option("--median", help="GraphML of the median graph, not the most probable.")] = False,
+    save_model: Annotated[Path | None, output_file("--save-model", help="Also write a model to calibrate.")] = None,
+    report: Report = None,
+    plot: Annotated[Path | None, output_file("--plot", help="Also draw the result, as PNG, SVG or PDF.")] = None,
+) -> None:
+    """Learn from data which variables depend directly on which.
+
+    \b
+    Example:
+      rayjt sample example:asia -n 5000 -o cases.csv
+      rayjt learn cases.csv --save-model learned.bif
+    """
+    from rayjt.structure import learning
+
+    chosen = choose_format(format_name, output, FORMATS)
+    check_outputs([output, save_model, report, plot, sampling.checkpoint], [data.data])
+    check_figure(plot)
+    reading = data.options() if save_model is None else _categorical(data, save_model)
+    with progress_bar() as progress:
+        result = learning.learn(**reading, **prior.options(), **vars(sampling), progress=progress)
+    summary = result.summary()
+    _write(result, summary, chosen, output, median)
+    if report is not None:
+        from rayjt.report.pages import learning_page
+
+        write_text(report, learning_page(summary, Path(data.data or "The graph law").name))
+    if plot is not None:
+        write_figure(plot, result.plot())
+    if save_model is not None:
+        from rayjt.formats.files import save
+
+        save(result.to_model(), save_model)
+    if not result.converged:
+        raise typer.Exit(NOT_CONVERGED)
+
+
+def _categorical(data: Data, save_model: Path) -> dict[str, Any]:
+    """Read the data now, so that a model that cannot be saved is refused before the chains run."""
+    from rayjt.formats.files import check_writable
+    from rayjt.structure.preparation import prepare
+
+    check_writable(save_model)
+    dataset = prepare(**data.options())
+    if dataset.family != "multinomial":
+        raise InputError(f"--save-model needs categorical data (the multinomial family), not {dataset.family}.")
+    return {"data": dataset}
+
+
+def _write(result: "GraphPosterior", summary: dict[str, Any], chosen: str, output: Path | None, median: bool) -> None:
+    if chosen == "json":
+        write_json(output, summary)
+    elif chosen == "csv":
+        write_csv(output, [("from", "to", "probability", "error", "converged"), *_edge_rows(result)])
+    elif chosen == "graphml":
+        import networkx
+
+        with opened(output) as file:
+            networkx.write_graphml(result.median_graph if median else result.graph, file)
+    else:
+        from rayjt.report.terminal import learning_lines
+
+        write_lines(output, learning_lines(summary))
+
+
+def _edge_rows(result: "GraphPosterior") -> list[tuple[str, str, float, float, bool]]:
+    """Every edge that was visited, most probable first."""
+    probability, error = result.edge_probability, result.edge_error
+    rows = [
+        (result.variables[u], result.variables[v], float(probability[u, v]), float(error[u, v]), result.converged)
+        for u, v in zip(*probability.nonzero())
+        if u < v
+    ]
+    return sorted(rows, key=lambda row: -row[2])

@@ -1,0 +1,183 @@
+"""From a table's cells to numbers or labels, one column at a time."""
+
+import logging
+import re
+from collections.abc import Callable, Collection, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from rayjt.model.errors import InputError
+from rayjt.report.text import spreadsheet_text
+
+MISSING = ("NA", "N/A", "#N/A", "NaN", "null", "?")
+#: Numbers with at most this many different values may be codes for categories.
+MOST_CODES = 10
+
+_EXPONENT = r"([eE][+-]?\d+)?"
+_DECIMAL_POINT = rf"^[+-]?((\d+|[1-9]\d{{0,2}}(,\d{{3}})+)(\.\d*)?|\.\d+){_EXPONENT}$|^[+-]?(?i:inf|infinity)$"
+_DECIMAL_COMMA = rf"^[+-]?((\d+|[1-9]\d{{0,2}}(\.\d{{3}})+)(,\d+)?|,\d+){_EXPONENT}$"
+_DECORATION = "^[$€£] ?| ?[%$€£]$|[\u00a0\u202f]"
+
+
+class Column(NamedTuple):
+    """`values` are floats, NaN where missing: the numbers themselves, or else positions in `labels`."""
+
+    name: str
+    values: np.ndarray
+    labels: tuple[str, ...] = ()
+    is_ordered: bool = True
+    #: For numbers read from text, the cells as written.
+    text: pa.Array | None = None
+
+
+class Reading(NamedTuple):
+    """How to read one table. `missing` is None for the usual words."""
+
+    place: Callable[[int], str]
+    separator: str
+    missing: Collection[str] | None
+    all_labels: bool
+
+
+def read_columns(table: pa.Table, reading: Reading) -> list[Column]:
+    cells = {name: _plain(column) for name, column in zip(table.column_names, table.columns)}
+    texts = {name: column for name, column in cells.items() if pa.types.is_large_string(column.type)}
+    comma = _has_decimal_commas(list(texts.values()), reading)
+    return [
+        _from_text(name, column, comma, reading) if name in texts else _from_typed(name, column, reading)
+        for name, column in cells.items()
+    ]
+
+
+def as_categories(column: Column) -> Column:
+    """A column of numbers with each different value as a label, spelt as in the data."""
+    if column.labels:
+        return column
+    present = np.flatnonzero(~np.isnan(column.values))
+    numbers, firsts = np.unique(column.values[present], return_index=True)
+    if column.text is None:
+        labels = [str(int(number)) if number.is_integer() else repr(number) for number in numbers.tolist()]
+    else:
+        labels = column.text.take(present[firsts]).to_pylist()
+    codes = np.where(np.isnan(column.values), np.nan, np.searchsorted(numbers, column.values))
+    return Column(column.name, codes, tuple(labels))
+
+
+def _plain(column: pa.ChunkedArray) -> pa.Array:
+    """One array, with text trimmed and null where it is blank."""
+    array = column.combine_chunks()
+    if array.type not in (pa.string(), pa.large_string(), pa.string_view()):
+        return array
+    trimmed = pc.utf8_trim_whitespace(array.cast(pa.large_string()))
+    return pc.if_else(pc.equal(trimmed, ""), None, trimmed)
+
+
+def _from_typed(name: str, array: pa.Array, reading: Reading) -> Column:
+    kind = array.type
+    if pa.types.is_boolean(kind):
+        return _labelled(name, pc.if_else(array, "True", "False"), ["False", "True"], is_ordered=True)
+    if pa.types.is_dictionary(kind):
+        labels = array.dictionary.cast(pa.string())
+        return _labelled(name, labels.take(array.indices), labels.drop_null().to_pylist(), kind.ordered)
+    numeric = pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_null
+    if not any(is_kind(kind) for is_kind in numeric):
+        raise InputError(f"Column {name!r} holds {kind}, not numbers or labels. Leave it out with --ignore.")
+    values = array.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+    return _finite(Column(name, values), reading)
+
+
+def _from_text(name: str, cells: pa.Array, comma: bool, reading: Reading) -> Column:
+    """Work on the different spellings, which in a categorical column are few."""
+    encoded = cells.dictionary_encode()
+    spellings = encoded.dictionary
+    which = encoded.indices.fill_null(len(spellings)).to_numpy()
+    counts = np.bincount(which, minlength=len(spellings) + 1)[:-1]
+    numbers = _parse_numbers(spellings, comma)
+    words = MISSING if reading.missing is None else reading.missing
+    absent = _mask(pc.is_in(pc.utf8_lower(spellings), pa.array([word.lower() for word in words], pa.large_string())))
+    is_word = np.isnan(numbers) & ~absent
+    if is_word.any() and reading.missing is None and not reading.separator:
+        absent[:] = False  # Frames and Parquet have nulls of their own, so among labels "NA" is a label.
+    if absent.any():
+        found = spellings.filter(absent).to_pylist()
+        logging.getLogger("rayjt").info("Column %r: %s read as missing (see --missing).", name, ", ".join(found))
+    if not is_word.any():
+        return _finite(Column(name, np.append(np.where(absent, np.nan, numbers), np.nan)[which], text=cells), reading)
+    if _is_stray(spellings.filter(is_word), counts[is_word], counts[~np.isnan(numbers)], reading):
+        row = int(np.flatnonzero(np.append(is_word, False)[which])[0])
+        raise InputError(
+            f"{reading.place(row)}: column {name!r} has {cells[row].as_py()!r} among numbers. "
+            "Correct the cell, or name the word with --missing if it marks a missing value."
+        )
+    labels = sorted(spellings.filter(~absent).to_pylist())
+    column = _labelled(name, cells, labels, is_ordered=False)
+    return column._replace(labels=tuple(map(_unguarded, column.labels)))
+
+
+def _is_stray(words: pa.Array, word_counts: np.ndarray, number_counts: np.ndarray, reading: Reading) -> bool:
+    """Whether words among numbers are slips, unlike the labels 1, 2, 3+ or 2, 4, more."""
+    if reading.all_labels or word_counts.sum() > number_counts.sum():
+        return False
+    rare = word_counts.sum() <= max(1, number_counts.sum() / 50)
+    return len(number_counts) > MOST_CODES or (rare and not all(re.search(r"\d[+_-]|[<>_]", w) for w in words.tolist()))
+
+
+def _labelled(name: str, cells: pa.Array, order: Sequence[str], is_ordered: bool) -> Column:
+    """Labels that occur, in the order given. Any other cell is missing."""
+    seen = set(cells.unique().to_pylist())
+    labels = tuple(label for label in dict.fromkeys(order) if label in seen)
+    codes = pc.index_in(cells, pa.array(labels, cells.type)).cast(pa.float64())
+    return Column(name, codes.to_numpy(zero_copy_only=False), labels, is_ordered or len(labels) <= 2)
+
+
+def _unguarded(label: str) -> str:
+    """Undo the apostrophe that keeps a label from running as a formula."""
+    return label[1:] if spreadsheet_text(label[1:]) == label else label
+
+
+def _finite(column: Column, reading: Reading) -> Column:
+    for row in np.flatnonzero(np.isinf(column.values))[:1]:
+        raise InputError(f"{reading.place(int(row))}: column {column.name!r} has an infinite value.")
+    return column
+
+
+def _parse_numbers(spellings: pa.Array, comma: bool) -> np.ndarray:
+    """NaN for what is not a number."""
+    if not comma:
+        try:
+            return spellings.cast(pa.float64()).to_numpy()
+        except pa.ArrowInvalid:
+            pass
+    bare = _bare(spellings)
+    valid = pc.if_else(pc.match_substring_regex(bare, _DECIMAL_COMMA if comma else _DECIMAL_POINT), bare, None)
+    plain = pc.replace_substring(pc.replace_substring(valid, "." if comma else ",", ""), ",", ".")
+    return plain.cast(pa.float64()).to_numpy(zero_copy_only=False)
+
+
+def _bare(cells: pa.Array) -> pa.Array:
+    return pc.replace_substring_regex(pc.replace_substring(cells, "−", "-"), _DECORATION, "")
+
+
+def _has_decimal_commas(columns: list[pa.Array], reading: Reading) -> bool:
+    """One table has one decimal mark: that of the cells which can be read only one way."""
+    if not any(pc.any(pc.match_substring(column, ",")).as_py() for column in columns):
+        return False
+    only_point = only_comma = 0
+    unclear = None
+    for column in columns:
+        bare = _bare(column)
+        point, comma = (_mask(pc.match_substring_regex(bare, form)) for form in (_DECIMAL_POINT, _DECIMAL_COMMA))
+        only_point += np.count_nonzero(point & ~comma)
+        only_comma += np.count_nonzero(comma & ~point)
+        for row in np.flatnonzero(point & comma & _mask(pc.match_substring(bare, ",")))[:1].tolist():
+            unclear = unclear or f"{reading.place(row)}: the comma in {column[row].as_py()!r}"
+    if unclear and not only_point and not only_comma and reading.separator != "," and not reading.all_labels:
+        raise InputError(f"{unclear} may mark decimals or thousands. Save the numbers with decimal points only.")
+    return bool(only_comma > only_point)
+
+
+def _mask(flags: pa.Array) -> np.ndarray:
+    return flags.fill_null(False).to_numpy(zero_copy_only=False).copy()

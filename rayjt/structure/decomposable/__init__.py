@@ -1,0 +1,1 @@
+"""Markov chains over decomposable graphs, where every score has a closed form."""

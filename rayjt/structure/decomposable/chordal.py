@@ -1,0 +1,133 @@
+"""Searches on a chordal graph in bitsets (Thomas, arXiv:2310.10774)."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from rayjt.jit import inlined
+from rayjt.structure.bits import lowest, popcount
+
+
+class Sets(NamedTuple):
+    """One thread's working bitsets."""
+
+    shared: np.ndarray
+    piece: np.ndarray
+    region: np.ndarray
+    reached: np.ndarray
+    waiting: np.ndarray
+    parents: np.ndarray
+
+
+def sets_for(words: int) -> Sets:
+    return Sets(*np.zeros((len(Sets._fields), words), np.int64))
+
+
+@inlined
+def common_neighbours(graph: np.ndarray, u: int, v: int, shared: np.ndarray) -> None:
+    for w in range(len(shared)):
+        shared[w] = graph[u, w] & graph[v, w]
+
+
+@inlined
+def size_of(bitset: np.ndarray) -> int:
+    size = 0
+    for w in range(len(bitset)):
+        size += popcount(bitset[w])
+    return size
+
+
+@inlined
+def nth_member(bitset: np.ndarray, n: int) -> int:
+    w = 0
+    while n >= popcount(bitset[w]):
+        n -= popcount(bitset[w])
+        w += 1
+    word = bitset[w]
+    for _ in range(n):
+        word &= word - 1
+    return 64 * w + lowest(word)
+
+
+@inlined
+def is_complete(graph: np.ndarray, bitset: np.ndarray) -> bool:
+    for w in range(len(bitset)):
+        word = bitset[w]
+        while word:
+            member = 64 * w + lowest(word)
+            word &= word - 1
+            missing = word & ~graph[member, w]
+            for later in range(w + 1, len(bitset)):
+                missing |= bitset[later] & ~graph[member, later]
+            if missing:
+                return False
+    return True
+
+
+@inlined
+def spread(graph: np.ndarray, reached: np.ndarray, region: np.ndarray, waiting: np.ndarray, goal: int) -> bool:
+    """Grow `reached` along edges within `region`. Stop and return True on coming next to `goal`, if it is not -1."""
+    for w in range(len(reached)):
+        waiting[w] = reached[w]
+    w = 0
+    while w < len(waiting):
+        if waiting[w] == 0:
+            w += 1
+            continue
+        vertex = 64 * w + lowest(waiting[w])
+        waiting[w] &= waiting[w] - 1
+        if goal >= 0 and (graph[vertex, goal >> 6] >> (goal & 63)) & 1:
+            return True
+        for w in range(len(reached)):
+            new = graph[vertex, w] & region[w] & ~reached[w]
+            reached[w] |= new
+            waiting[w] |= new
+        w = 0
+    return False
+
+
+@inlined
+def has_detour(graph: np.ndarray, sets: Sets, u: int, first: np.ndarray, v: int) -> bool:
+    """Whether a path leaves u through `first` and reaches v, avoiding their common neighbours `sets.shared`.
+
+    The shortest such path closes a cycle with each common neighbour, which chordality then joins to all of it.
+    So the search keeps to the few vertices that are next to every common neighbour.
+    """
+    region = sets.region
+    for w in range(len(region)):
+        region[w] = -1
+    region[u >> 6] ^= 1 << (u & 63)
+    for w in range(len(region)):
+        word = sets.shared[w]
+        while word:
+            member = 64 * w + lowest(word)
+            word &= word - 1
+            for other in range(len(region)):
+                region[other] &= graph[member, other]
+    for w in range(len(region)):
+        sets.reached[w] = first[w] & region[w]
+    return spread(graph, sets.reached, region, sets.waiting, v)
+
+
+@inlined
+def take_most_joined(graph: np.ndarray, waiting: np.ndarray, reached: np.ndarray, parents: np.ndarray) -> int:
+    """One step of maximum cardinality search: move a vertex from `waiting` to `reached`, and return it.
+
+    `parents` becomes its neighbours reached before it, which are complete if the graph is chordal.
+    """
+    best, most = -1, -1
+    for w in range(len(waiting)):
+        word = waiting[w]
+        while word:
+            vertex = 64 * w + lowest(word)
+            word &= word - 1
+            joined = 0
+            for other in range(len(reached)):
+                joined += popcount(graph[vertex, other] & reached[other])
+            if joined > most:
+                best, most = vertex, joined
+    for w in range(len(reached)):
+        parents[w] = graph[best, w] & reached[w]
+    waiting[best >> 6] ^= 1 << (best & 63)
+    reached[best >> 6] ^= 1 << (best & 63)
+    return best

@@ -1,0 +1,128 @@
+"""One chain as a ladder of replicas, from the posterior itself up to a law flat enough to mix.
+
+Neighbours on the ladder offer to trade graphs, odd and even pairs in turn (Syed and others, arXiv:1905.02939). A
+last replica, the scout, stands apart: it is annealed afresh each time the run doubles, and restarts the ladder if it
+ends far above it. The kernel changes only at those doublings.
+"""
+
+import math
+from statistics import NormalDist
+from typing import NamedTuple
+
+import numpy as np
+
+from rayjt.jit import entry, inlined
+from rayjt.structure.bits import random_unit
+from rayjt.structure.decomposable.chordal import size_of
+from rayjt.structure.decomposable.walk import Walker, move_table, wander
+
+MOST_RUNGS = 14
+_TRADE_RATE = 0.35
+#: A replica that makes this share of the moves proposed needs no hotter one above it.
+_FREE_RATE = 0.1
+_SLOTS_A_VARIABLE = 32
+
+
+class Ladder(NamedTuple):
+    """An entry for each replica: the coldest first, the scout last. `steps` is its share of a sweep."""
+
+    graphs: np.ndarray
+    log_scores: np.ndarray
+    betas: np.ndarray
+    steps: np.ndarray
+    known: np.ndarray
+    found: np.ndarray
+    #: Moves made, and summed chances of a trade with the next replica, in the `sweeps` since the last tuning.
+    made: np.ndarray
+    trades: np.ndarray
+    sweeps: np.ndarray
+
+
+def first_ladder(graph: np.ndarray, log_score: float, sweep_steps: int, tempered: bool) -> Ladder:
+    """One replica at the posterior, and a scout that takes no steps unless `tempered`."""
+    steps = _shares(1, sweep_steps) if tempered else np.array([sweep_steps, 0])
+    known = np.stack([move_table(_SLOTS_A_VARIABLE * len(graph) if tempered else 1)] * 2)
+    counts = np.zeros(2), np.zeros(2), np.zeros(1, np.int64)
+    return Ladder(np.stack([graph] * 2), np.full(2, log_score), np.ones(2), steps, known, known.copy(), *counts)
+
+
+@entry
+def climb(ladder: Ladder, walker: Walker, rng: np.ndarray, graphs: np.ndarray, log_scores: np.ndarray) -> None:
+    """Run a sweep for each of `graphs` and `log_scores`, and fill them from the coldest replica."""
+    for sample in range(len(graphs)):
+        for r in range(len(ladder.betas)):
+            graph, known, found = ladder.graphs[r], ladder.known[r], ladder.found[r]
+            rise, made = wander(graph, walker, rng, ladder.steps[r], ladder.betas[r], known, found)
+            ladder.log_scores[r] += rise
+            ladder.made[r] += made
+        for r in range(ladder.sweeps[0] & 1, len(ladder.betas) - 2, 2):
+            _offer_trade(ladder, walker.hot_log_odds, rng, r)
+        ladder.sweeps[0] += 1
+        log_scores[sample] = ladder.log_scores[0]
+        for u in range(graphs.shape[1]):
+            for w in range(graphs.shape[2]):
+                graphs[sample, u, w] = ladder.graphs[0, u, w]
+
+
+@inlined
+def _offer_trade(ladder: Ladder, hot_log_odds: float, rng: np.ndarray, r: int) -> None:
+    colder, hotter, log_scores = ladder.graphs[r], ladder.graphs[r + 1], ladder.log_scores
+    ends = 0
+    for u in range(len(colder)):
+        ends += size_of(hotter[u]) - size_of(colder[u])
+    advantage = log_scores[r + 1] - log_scores[r] - hot_log_odds * ends / 2
+    chance = math.exp(min(0.0, advantage * (ladder.betas[r] - ladder.betas[r + 1])))
+    ladder.trades[r] += chance
+    if random_unit(rng) < chance:
+        log_scores[r], log_scores[r + 1] = log_scores[r + 1], log_scores[r]
+        for u in range(len(colder)):
+            for w in range(colder.shape[1]):
+                colder[u, w], hotter[u, w] = hotter[u, w], colder[u, w]
+
+
+def cool_scout(ladder: Ladder, progress: float) -> None:
+    """Set the scout's temperature, from one that melts the graph at progress 0 to the posterior's own at 0.9."""
+    edges = int(np.bitwise_count(ladder.graphs[0].view(np.uint64)).sum()) / 2
+    melting = min(0.3, 4 * (edges + 1) / max(abs(ladder.log_scores[0]), 1.0))
+    ladder.betas[-1] = melting ** max(0.0, 1 - progress / 0.9)
+
+
+def retuned(ladder: Ladder, sweep_steps: int, steps_taken: int) -> Ladder:
+    """The ladder for the next stretch of the run."""
+    count = ladder.graphs.shape[1]
+    old_rungs = len(ladder.betas) - 1
+    # Log scores vary by about √p from sample to sample.
+    if ladder.log_scores[-1] > ladder.log_scores[0] + math.sqrt(count):
+        ladder.graphs[:], ladder.log_scores[:] = ladder.graphs[-1], ladder.log_scores[-1]
+    rungs = old_rungs
+    if ladder.made[-2] < _FREE_RATE * ladder.sweeps[0] * ladder.steps[-2]:
+        # A graph must cross the ladder many times for it to help, which larger graphs need longer for.
+        affordable = 1 + int(1.5 * math.log2(max(1.0, steps_taken / count**3)))
+        rungs = min(affordable, old_rungs + 2, MOST_RUNGS)
+    sources = [*np.minimum(np.arange(rungs), old_rungs - 1), old_rungs]
+    return Ladder(
+        graphs=ladder.graphs[sources],
+        log_scores=ladder.log_scores[sources],
+        betas=np.append(np.exp(-_spacing(ladder) * np.arange(rungs)), 1.0),
+        steps=_shares(rungs, sweep_steps),
+        known=ladder.found[sources],
+        found=ladder.found[sources],
+        made=np.zeros(rungs + 1),
+        trades=np.zeros(rungs + 1),
+        sweeps=np.zeros(1, np.int64),
+    )
+
+
+def _spacing(ladder: Ladder) -> float:
+    """The gap in ln β between rungs. With normal log scores, trades succeed at the rate 2Φ(−c × gap)."""
+    if len(ladder.betas) == 2:
+        return 1 / math.sqrt(ladder.graphs.shape[1])
+    rate = np.clip(ladder.trades[:-2].mean() / (ladder.sweeps[0] / 2), 0.01, 0.99)
+    stretch = NormalDist().inv_cdf(_TRADE_RATE / 2) / NormalDist().inv_cdf(rate / 2)
+    return min(1.0, -math.log(ladder.betas[1]) * min(stretch, 2.0))
+
+
+def _shares(rungs: int, sweep_steps: int) -> np.ndarray:
+    """The scout matters most while the ladder is short."""
+    scout = sweep_steps // max(2, rungs - 2)
+    return np.array([*[max(1, (sweep_steps - scout) // rungs)] * rungs, scout])

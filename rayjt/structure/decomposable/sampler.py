@@ -1,0 +1,104 @@
+"""The sampler for complete data, or none, over decomposable graphs."""
+
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from rayjt.model.errors import InputError
+from rayjt.model.network import Model
+from rayjt.structure.bits import generator, pack
+from rayjt.structure.dataset import Dataset, standardise
+from rayjt.structure.decomposable.ladder import Ladder, climb, cool_scout, first_ladder, retuned
+from rayjt.structure.decomposable.parameters import HyperDirichlet, HyperInverseWishart
+from rayjt.structure.decomposable.potential import Callback
+from rayjt.structure.decomposable.scores import gaussian_scores, multinomial_scores, prior_scores, scorer_for
+from rayjt.structure.decomposable.start import random_graph
+from rayjt.structure.decomposable.walk import MIXED, SINGLE_FLIPS, Walker, log_score, walker_for
+from rayjt.structure.law import GraphLaw
+from rayjt.structure.sampler import Parameters, Settings, State, Visits
+
+_STRIDE_STEPS = 40_000
+
+
+class PerThread(threading.local):
+    """Working space that each thread builds for itself, and that is not sent to other processes."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return PerThread, ()
+
+
+class DecomposableSampler:
+    """See `Sampler`. A state is a `Ladder`, a random generator, and a count of strides."""
+
+    exact = True
+    ranks_graphs = True
+
+    def __init__(self, data: Dataset, law: GraphLaw, settings: Settings) -> None:
+        self._law = law
+        self._tempered = settings.sampler == "tempered"
+        self._threads = PerThread()
+        self._posterior: HyperInverseWishart | HyperDirichlet | None = None
+        count = len(data.variables)
+        stride_steps = _STRIDE_STEPS
+        if data.family == "gaussian":
+            standard, units = standardise(data.values)
+            scatter = standard @ standard.T
+            self._scores = gaussian_scores(scatter, data.rows - 1, settings.delta, law)
+            self._posterior = HyperInverseWishart(self._scores.freedom, scatter + np.eye(count), units)
+            self.description = f"Exact scores under the hyper inverse Wishart law, with delta = {settings.delta:g}."
+        elif data.family == "multinomial":
+            self._scores = multinomial_scores(data.values.astype(np.int32), data.levels, settings.alpha, law)
+            self._posterior = HyperDirichlet(settings.alpha, self._scores.cases.codes, data.variables, data.labels)
+            self.description = f"Exact scores under the hyper Dirichlet law, with alpha = {settings.alpha:g}."
+            stride_steps //= 1 + data.rows // 20_000
+        else:
+            self._scores = prior_scores(law)
+            self.description = "The graph law alone, with no data."
+        self._sweep_steps = count * min(50, 2 * count)
+        self._stride_sweeps = max(1, stride_steps // self._sweep_steps)
+
+    def start(self, seed: np.random.SeedSequence) -> State:
+        graph = pack(random_graph(self._law, np.random.default_rng(seed)))
+        ladder = first_ladder(graph, log_score(graph, self._walker()), self._sweep_steps, self._tempered)
+        self._threads.callback.check()
+        return {"ladder": ladder._asdict(), "rng": generator(seed), "strides": 0}
+
+    def advance(self, state: State) -> Visits:
+        ladder = Ladder(**state["ladder"])
+        stretch = 1 << max(0, state["strides"].bit_length() - 1)
+        cool_scout(ladder, (state["strides"] % stretch + 1) / stretch)
+        graphs = np.empty((self._stride_sweeps, *ladder.graphs.shape[1:]), np.int64)
+        log_scores = np.empty(self._stride_sweeps)
+        climb(ladder, self._walker(), state["rng"], graphs, log_scores)
+        self._threads.callback.check()
+        state["strides"] += 1
+        return Visits(graphs, log_scores)
+
+    def adapt(self, state: State, strides: int) -> None:
+        if self._tempered:
+            steps_taken = strides * self._stride_sweeps * self._sweep_steps
+            state["ladder"] = retuned(Ladder(**state["ladder"]), self._sweep_steps, steps_taken)._asdict()
+
+    def parameter_means(self, graph: np.ndarray, states: Sequence[State]) -> Parameters:
+        return self._posterior.means(graph) if self._posterior else {}
+
+    def draw_parameters(self, graph: np.ndarray, states: Sequence[State], rng: np.random.Generator) -> Parameters:
+        return self._posterior.draw(graph, rng) if self._posterior else {}
+
+    def to_model(self, graph: np.ndarray, states: Sequence[State]) -> Model:
+        if not isinstance(self._posterior, HyperDirichlet):
+            raise InputError("Only categorical data (the multinomial family) gives a model to calibrate.")
+        return self._posterior.model(graph)
+
+    def _walker(self) -> Walker:
+        own = self._threads
+        if not hasattr(own, "walker"):
+            own.callback = Callback(self._law)
+            # A Gaussian gain costs about as much as a miss in the processor's cache; the others cost far more.
+            costly = len(self._scores.cases.codes) > 0 or self._law.potential is not None
+            cache_bits = min(21 if costly else 16, 8 + len(self._law.variables))
+            scorer = scorer_for(self._scores, own.callback.address, cache_bits)
+            own.walker = walker_for(scorer, MIXED if self._tempered else SINGLE_FLIPS)
+        return own.walker

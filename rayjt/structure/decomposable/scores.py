@@ -1,0 +1,166 @@
+"""The one number that every move needs: the gain in log posterior from an edge uv, given its common neighbours S.
+
+    gain = f(S + u + v) + f(S) − f(S + u) − f(S + v)
+
+where f is a complete set's log marginal likelihood plus its potential under the graph law.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from rayjt.jit import helper, inlined
+from rayjt.structure.bits import fold, has_edge, list_members, pack
+from rayjt.structure.decomposable.counting import Cases, Counters, cases_of, counters_for, log_marginal
+from rayjt.structure.decomposable.potential import call_potential
+from rayjt.structure.law import GraphLaw
+
+_MIX = 0x4B33A62ED433D4A3
+_ENTRY = np.dtype([("key", np.int64), ("value", np.float64)])
+
+
+class Scores(NamedTuple):
+    """What the posterior depends on. Threads may share it."""
+
+    #: The part of the gain that depends only on the size of S.
+    by_size: np.ndarray
+    #: The pairs that the law requires or forbids, as a graph.
+    fixed: np.ndarray
+    max_clique: int
+    #: Gaussian data's scatter matrix, and δ + n; empty for other data.
+    scatter: np.ndarray
+    freedom: float
+    cases: Cases
+
+
+class Scorer(NamedTuple):
+    """`Scores` with one thread's cache and working space. The cache saves time and never changes a value."""
+
+    scores: Scores
+    potential: int
+    cache: np.ndarray
+    epoch: np.ndarray
+    members: np.ndarray
+    subset: np.ndarray
+    bitset: np.ndarray
+    triangle: np.ndarray
+    counters: Counters
+
+
+def prior_scores(law: GraphLaw) -> Scores:
+    """The graph law alone."""
+    no_cases = cases_of(np.zeros((0, 0)), np.zeros(0), 1.0)
+    by_size = np.full(len(law.variables), law.edge_log_odds)
+    return Scores(by_size, pack(law.required | law.forbidden), law.max_clique, np.zeros((0, 0)), 0.0, no_cases)
+
+
+def gaussian_scores(scatter: np.ndarray, n: float, delta: float, law: GraphLaw) -> Scores:
+    """Zero-mean Gaussian data with XᵀX = `scatter`, under the hyper inverse Wishart law with Φ = I."""
+    prior = prior_scores(law)
+    # Going from k to k + 1 variables multiplies Γ_k((δ + k − 1) / 2) by Γ((δ + k) / 2), and by a power of π.
+    steps = [math.lgamma((delta + n + k) / 2) - math.lgamma((delta + k) / 2) for k in range(len(scatter) + 1)]
+    scatter = np.ascontiguousarray(scatter, dtype=np.float64)
+    return prior._replace(by_size=prior.by_size + np.diff(steps), scatter=scatter, freedom=float(delta + n))
+
+
+def multinomial_scores(codes: np.ndarray, levels: np.ndarray, alpha: float, law: GraphLaw) -> Scores:
+    """Categorical data, shaped (variables, rows), under the hyper Dirichlet law."""
+    return prior_scores(law)._replace(cases=cases_of(codes, levels, alpha))
+
+
+def scorer_for(scores: Scores, potential: int = 0, cache_bits: int = 16) -> Scorer:
+    """`potential` is the address of the law's `Callback`, if it has a potential."""
+    count, words = scores.fixed.shape
+    side = len(scores.scatter)
+    members, subset = np.zeros((2, count), np.int64)
+    cache, epoch = np.zeros(1 << cache_bits, _ENTRY), np.ones(1, np.int64)
+    triangle = np.zeros(side * (side + 1) // 2 + side)
+    bitset = np.zeros(words, np.int64)
+    return Scorer(scores, potential, cache, epoch, members, subset, bitset, triangle, counters_for(scores.cases))
+
+
+@inlined
+def forget(scorer: Scorer) -> None:
+    """Call this after changing the scatter matrix or the cases in place."""
+    scorer.epoch[0] += 1
+
+
+@inlined
+def _key(scorer: Scorer, pair: int, bitset: np.ndarray) -> int:
+    key = fold(fold(scorer.epoch[0], _MIX) ^ pair, _MIX)
+    for w in range(len(bitset)):
+        key = fold(key ^ bitset[w], _MIX)
+    return key
+
+
+@inlined
+def gain(scorer: Scorer, u: int, v: int, shared: np.ndarray) -> float:
+    """The gain, cached. It is NaN for a pair that the law fixes, so that every test of acceptance fails."""
+    u, v = min(u, v), max(u, v)
+    key = _key(scorer, u << 32 | v, shared)
+    entry = scorer.cache[key & (len(scorer.cache) - 1)]
+    if entry.key != key:
+        entry.value = math.nan if has_edge(scorer.scores.fixed, u, v) else compute_gain(scorer, u, v, shared)
+        entry.key = key
+    return entry.value
+
+
+@helper
+def compute_gain(scorer: Scorer, u: int, v: int, shared: np.ndarray) -> float:
+    scores, members = scorer.scores, scorer.members
+    size = list_members(shared, members)
+    members[size], members[size + 1] = u, v
+    total = scores.by_size[size]
+    if len(scores.scatter):
+        total += _gaussian_gain(scores.scatter, scores.freedom, members, size, scorer.triangle)
+    if len(scores.cases.codes) or scorer.potential:
+        for corner in range(4):
+            with_u, with_v = corner & 1, corner >> 1
+            for w in range(len(shared)):
+                scorer.bitset[w] = shared[w]
+            scorer.bitset[u >> 6] |= with_u << (u & 63)
+            scorer.bitset[v >> 6] |= with_v << (v & 63)
+            total += (1 if with_u == with_v else -1) * _set_score(scorer)
+    return total
+
+
+@inlined
+def _set_score(scorer: Scorer) -> float:
+    """The terms that are costly enough to cache set by set, for the set in `scorer.bitset`."""
+    key = _key(scorer, 0, scorer.bitset)
+    entry = scorer.cache[key & (len(scorer.cache) - 1)]
+    if entry.key != key:
+        size = list_members(scorer.bitset, scorer.subset)
+        value = 0.0
+        if len(scorer.scores.cases.codes):
+            value += log_marginal(scorer.scores.cases, scorer.counters, scorer.subset, size)
+        if scorer.potential:
+            value += call_potential(scorer.potential, scorer.subset.ctypes.data, size)
+        entry.key, entry.value = key, value
+    return entry.value
+
+
+@inlined
+def _gaussian_gain(scatter: np.ndarray, freedom: float, members: np.ndarray, size: int, triangle: np.ndarray) -> float:
+    """Eliminate S from I + scatter over (S, u, v). What is left is the 2 × 2 scatter of u and v given S."""
+    side = size + 2
+    place = 0
+    for i in range(side):
+        for j in range(i + 1):
+            triangle[place + j] = scatter[members[i], members[j]]
+        triangle[place + i] += 1.0
+        place += i + 1
+    column = place
+    for k in range(size):
+        row = k * (k + 1) // 2
+        inverse = 1.0 / triangle[row + k]
+        for i in range(k + 1, side):
+            row += i
+            triangle[column + i] = triangle[row + k]
+            factor = triangle[row + k] * inverse
+            for j in range(k + 1, i + 1):
+                triangle[row + j] -= factor * triangle[column + j]
+    variances = triangle[place - side - 1] * triangle[place - 1]
+    unexplained = 1.0 - triangle[place - 2] ** 2 / variances
+    return -0.5 * ((freedom + size + 1) * math.log(unexplained) + math.log(variances))

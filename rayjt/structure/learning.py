@@ -1,0 +1,151 @@
+"""`rayjt.learn`: from a table to the posterior over graphs."""
+
+import contextlib
+import logging
+import math
+import os
+import secrets
+import time
+from collections.abc import Iterable
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any
+
+from rayjt.model.errors import InputError, suggest
+from rayjt.report.progress import Progress
+from rayjt.runtime.pool import Pool
+from rayjt.structure.chains import Chain, new_chains, run_rounds
+from rayjt.structure.checkpoint import Checkpoint, describe
+from rayjt.structure.dataset import FAMILIES
+from rayjt.structure.diagnostics import default_error_bound, diagnose
+from rayjt.structure.law import Edges, Potential, graph_law
+from rayjt.structure.preparation import prepare
+from rayjt.structure.result import GraphPosterior, Run
+from rayjt.structure.sampler import Sampler, Settings
+from rayjt.structure.samplers import choose_sampler
+
+MOST_CHAINS = 1024
+#: No run stops for agreement before each chain has been tuned this far.
+_FEWEST_STRIDES = 32
+_log = logging.getLogger("rayjt")
+
+
+def learn(
+    data: Any = None,
+    *,
+    columns: Iterable[str] | None = None,
+    ignore: Iterable[str] = (),
+    missing: Iterable[str] | None = None,
+    family: str | None = None,
+    graphs: str = "decomposable",
+    edge_prior: float | None = None,
+    potential: Potential | None = None,
+    require: Edges = (),
+    forbid: Edges = (),
+    max_clique: int | None = None,
+    delta: float = 3.0,
+    alpha: float = 1.0,
+    sampler: str = "tempered",
+    chains: int = 4,
+    seconds: float = 300.0,
+    max_error: float | None = None,
+    max_samples: int | None = None,
+    seed: int | None = None,
+    checkpoint: str | os.PathLike[str] | None = None,
+    workers: int | None = None,
+    ray: str | None = None,
+    progress: Progress | None = None,
+) -> GraphPosterior:
+    """Sample the posterior over graphs, until the chains agree or a limit is reached.
+
+    `data` is a CSV, TSV or Parquet file, a data frame, a dict of columns, or an array with a row for each case. With
+    no data, the graph law alone is sampled, over the variables named in `columns`.
+
+    `potential` takes a clique, as a frozenset of names, and returns its log weight in the graph law. `require` and
+    `forbid` are pairs of names. `max_error` is the standard error that every edge must reach. `max_samples` limits
+    the samples kept, over all chains; unlike `seconds`, it ends a run at a point that the seed decides.
+    """
+    _check_choice("family", family, (None, *FAMILIES))
+    _check_choice("graphs", graphs, ("decomposable", "all"))
+    _check_choice("sampler", sampler, ("tempered", "paper"))
+    _check_range("delta", delta, Real, 1e-6, 1e9)
+    _check_range("alpha", alpha, Real, 1e-9, 1e12)
+    _check_range("chains", chains, Integral, 1, MOST_CHAINS)
+    _check_range("seconds", seconds, Real, 0, math.inf)
+    _check_range("max_error", max_error or 0, Real, 0, 0.1)
+    _check_range("max_samples", max_samples or 0, Integral, 0, math.inf)
+    _check_range("seed", seed or 0, Integral, 0, math.inf)
+    dataset = prepare(data, family, columns, ignore, missing)
+    law = graph_law(dataset.variables, edge_prior, require, forbid, max_clique, potential)
+    settings = Settings(graphs, sampler, float(delta), float(alpha))
+    store = None if checkpoint is None else Checkpoint(checkpoint, describe(dataset, law, settings, chains))
+    current = store.load(seed) if store else None
+    if current:
+        _log.info("Resuming from %s.", checkpoint)
+    kernel = choose_sampler(dataset, law, settings)
+    error_bound = default_error_bound(len(dataset.variables)) if max_error is None else max_error
+    limits = _Limits(seconds, error_bound, math.inf if max_samples is None else max_samples, progress)
+    with Pool(ray, workers) as pool:
+        current = current or new_chains(secrets.randbits(32) if seed is None else int(seed), chains)
+        current = _run(kernel, current, pool, limits, store)
+    problem = dataset.variables, dataset.family, graphs, dataset.rows, error_bound
+    result = GraphPosterior(kernel, current, Run(*problem, limits.elapsed, pool.engine, pool.workers, pool.restarts))
+    if not result.converged:
+        _log.warning("%s The result is not an answer.", result.verdict)
+    return result
+
+
+@dataclass
+class _Limits:
+    """When to stop. The clock starts after the first round, which may have to wait for the compiler or for Ray."""
+
+    seconds: float
+    error_bound: float
+    samples: float
+    progress: Progress | None
+    started: float | None = None
+
+    @property
+    def elapsed(self) -> float:
+        return 0.0 if self.started is None else time.monotonic() - self.started
+
+    def seconds_left(self) -> float:
+        return math.inf if self.started is None else self.seconds - self.elapsed
+
+    def are_met(self, chains: list[Chain]) -> bool:
+        found = diagnose([chain.batches for chain in chains])
+        if self.progress:
+            stage = f"Sampling: largest error {found.max_edge_error:.2g}, aiming for {self.error_bound:g}"
+            self.progress(stage, self.elapsed, self.seconds if math.isfinite(self.seconds) else 0)
+        kept = len(chains) * sum(batch.samples for batch in chains[0].batches)
+        return kept >= self.samples or (chains[0].strides >= _FEWEST_STRIDES and not found.doubts(self.error_bound))
+
+
+def _run(sampler: Sampler, chains: list[Chain], pool: Pool, limits: _Limits, store: Checkpoint | None) -> list[Chain]:
+    if chains[0].strides and limits.are_met(chains):
+        return chains
+    try:
+        with contextlib.closing(run_rounds(sampler, chains, pool, limits.seconds_left)) as rounds:
+            for chains in rounds:
+                limits.started = limits.started or time.monotonic()
+                if store:
+                    store.save_if_due(chains)
+                if limits.are_met(chains):
+                    break
+    finally:
+        if store:
+            store.save(chains)
+    return chains
+
+
+def _check_choice(name: str, value: Any, allowed: tuple[str | None, ...]) -> None:
+    if value not in allowed:
+        raise InputError(f"Unknown {name} {value!r}. {suggest(value, filter(None, allowed))}")
+
+
+def _check_range(name: str, value: Any, kind: type, least: float, most: float) -> None:
+    number: Any = value
+    if not isinstance(value, kind) or not least <= number <= most:
+        wanted = "a whole number" if kind is Integral else "a number"
+        span = f"of at least {least:g}" if most == math.inf else f"from {least:g} to {most:g}"
+        raise InputError(f"{name} must be {wanted} {span}, not {value!r}.")

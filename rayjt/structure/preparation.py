@@ -1,0 +1,202 @@
+"""From what a user brings to a `Dataset`: which columns, whether they can be learned from, and in which family."""
+
+import logging
+import os
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from rayjt.formats.table import Rows, WholeTable, check_names, read_table
+from rayjt.model.errors import InputError, TooLarge, suggest
+from rayjt.structure.columns import MOST_CODES, Column, Reading, as_categories, read_columns
+from rayjt.structure.dataset import Dataset
+
+MOST_VARIABLES = 5000
+_IDENTIFIER = re.compile(r"(?i:(.*[ _.])?id|index|row|unnamed: 0|)|.*[a-z]I[Dd]")
+_log = logging.getLogger("rayjt")
+
+
+def prepare(
+    data: Any,
+    family: str | None = None,
+    columns: Iterable[str] | None = None,
+    ignore: Iterable[str] = (),
+    missing: Iterable[str] | None = None,
+) -> Dataset:
+    if isinstance(data, Dataset):
+        return data
+    if data is None:
+        return _no_data(_names(columns or ()))
+    table = _open(data)
+    cells = table.columns.select(_chosen(table.columns, columns, ignore))
+    reading = Reading(
+        table.place, table.separator, None if missing is None else _names(missing), family == "multinomial"
+    )
+    read = [column for column in read_columns(cells, reading) if not _is_padding(column)]
+    _check_count(len(read))
+    if table.separator:
+        _check_header(read)
+    blank = np.logical_and.reduce([np.isnan(column.values) for column in read])
+    if blank.any():
+        _log.info("Left out %d empty row(s), the first at %s.", blank.sum(), table.place(int(blank.argmax())))
+    if (rows := np.count_nonzero(~blank)) < 2:
+        raise InputError(f"Learning needs at least 2 rows of data, and there {'is 1' if rows else 'are none'}.")
+    is_measured = [_inspect(column, family) for column in read]
+    family = family or _choose_family(read, is_measured, blank)
+    if family == "multinomial":
+        read = list(map(as_categories, read))
+    else:
+        _check_numbers(read, family, blank, reading)
+    values = np.array([column.values[~blank] for column in read])
+    return Dataset(tuple(c.name for c in read), family, values, tuple(c.labels for c in read))
+
+
+def _no_data(variables: list[str]) -> Dataset:
+    if not variables:
+        raise InputError("Give a table of data, or name the variables (--columns) to sample the graph law alone.")
+    check_names(variables, "The list of variables")
+    _check_count(len(variables))
+    return Dataset(tuple(variables), "prior", np.zeros((len(variables), 0)), ((),) * len(variables))
+
+
+def _open(data: Any) -> WholeTable:
+    if isinstance(data, str | os.PathLike):
+        return read_table(data)
+    if not isinstance(data, Mapping | Sequence | np.ndarray) and not hasattr(data, "codes"):
+        from rayjt.formats.table_frames import read_frame
+
+        return read_frame(data)
+    try:
+        table = pa.table(_by_name(data))
+    except (pa.ArrowException, TypeError, ValueError, OverflowError) as error:
+        raise InputError(f"The data is not a table: {error}") from None
+    return WholeTable(table, "", [(Rows(table, "The data"), len(table))])
+
+
+def _by_name(data: Any) -> dict[str, Any]:
+    if isinstance(data, Mapping):
+        return {str(name): column for name, column in data.items()}
+    if hasattr(data, "codes"):  # A calibrator's samples.
+        return {variable: data[variable] for variable in data.variables}
+    array = data if np.ma.isMaskedArray(data) else np.asarray(data)
+    if array.dtype.names:
+        return {name: array[name] for name in array.dtype.names}
+    if array.ndim != 2:
+        raise ValueError(f"an array needs a row for each case and a column for each variable, not shape {array.shape}.")
+    return {f"x{number}": column for number, column in enumerate(array.T)}
+
+
+def _names(given: Iterable[str]) -> list[str]:
+    return [given] if isinstance(given, str) else list(map(str, given))
+
+
+def _chosen(table: pa.Table, columns: Iterable[str] | None, ignore: Iterable[str]) -> list[str]:
+    known, left_out = dict.fromkeys(table.column_names), set(_names(ignore))
+    wanted = list(known) if columns is None else _names(columns)
+    for name in (*wanted, *left_out):
+        if name not in known:
+            raise InputError(f"The data has no column {name!r}. {suggest(name, known)}")
+    chosen = [name for name in dict.fromkeys(wanted) if name not in left_out]
+    _check_count(len(chosen))
+    return chosen
+
+
+def _check_count(variables: int) -> None:
+    if variables < 2:
+        raise InputError(f"A graph needs at least 2 variables, and there {'is 1' if variables else 'are none'}.")
+    if variables > MOST_VARIABLES:
+        raise TooLarge(f"There are {variables:,} variables, over the limit of {MOST_VARIABLES:,}. Are they in columns?")
+
+
+def _is_padding(column: Column) -> bool:
+    """Spreadsheets save empty columns with no name beside a table."""
+    return bool(re.fullmatch(r"(column \d+)?", column.name) and np.isnan(column.values).all())
+
+
+def _check_header(columns: list[Column]) -> None:
+    """A file with no header would lose its first row to the names."""
+    names = [column.name for column in columns]
+    if all(re.fullmatch(r"[-+\d.,eE]*\d", name) for name in names):
+        if any(re.search("[.,]", name) for name in names):
+            raise InputError(f"The first row ({', '.join(names[:3])}, ...) is numbers. Add a row of column names.")
+        _log.info("The first row (%s, ...) was read as the column names.", ", ".join(names[:3]))
+    if all(column.name in column.labels for column in columns):
+        raise InputError("Every column's name is also one of its values: the header is missing, or is repeated below.")
+
+
+def _inspect(column: Column, family: str | None) -> bool:
+    """Refuse a column that says nothing of the others. Return whether it is a measurement, and not a category."""
+    present = column.values[~np.isnan(column.values)]
+    different = np.unique(present)
+    remedy = f"Leave it out with --ignore {column.name!r}."
+    if len(different) < 2:
+        shown = f"constant (always {as_categories(column).labels[0]})" if len(different) else "empty"
+        raise InputError(f"Column {column.name!r} is {shown}, so it says nothing of the others. {remedy}")
+    if _is_identifier(column, present, different, family):
+        cause = f"{len(different):,} different values in {len(present):,} rows"
+        kind = "an identifier" if family != "multinomial" else "an identifier or a measurement, not a category"
+        raise InputError(f"Column {column.name!r} looks like {kind}: it has {cause}. {remedy}")
+    spellings = {label.casefold(): label for label in column.labels}
+    if family != "multinomial" and len(spellings) < len(column.labels):
+        other = next(label for label in column.labels if spellings[label.casefold()] != label)
+        raise InputError(
+            f"Column {column.name!r} has both {other!r} and {spellings[other.casefold()]!r}. "
+            "Spell them alike, or give --family multinomial to keep them as different labels."
+        )
+    few = len(different) <= min(MOST_CODES, max(2, len(present) / 2))
+    return not column.labels and not few
+
+
+def _is_identifier(column: Column, present: np.ndarray, different: np.ndarray, family: str | None) -> bool:
+    unrepeated = len(different) == len(present)
+    if column.labels or family == "multinomial":
+        return len(different) > max(2 * MOST_CODES, len(present) / 2) or (unrepeated and len(present) > 5)
+    if not unrepeated or np.any(different % 1):
+        return False
+    counts_up = len(present) > MOST_CODES and bool(np.all(np.diff(present) == 1))
+    return counts_up or bool(_IDENTIFIER.fullmatch(column.name))
+
+
+def _choose_family(columns: list[Column], is_measured: list[bool], blank: np.ndarray) -> str:
+    measured = [column.name for column, flag in zip(columns, is_measured) if flag]
+    others = [column for column, flag in zip(columns, is_measured) if not flag]
+    unordered = [column.name for column in others if not column.is_ordered]
+    if measured and unordered:
+        raise InputError(
+            f"Column {measured[0]!r} holds measurements, but {unordered[0]!r} holds labels with no order, and no "
+            "family takes both. Leave one out with --ignore, number the labels in order, or give --family multinomial."
+        )
+    if not measured:
+        family, reason = "multinomial", "every column is categorical"
+        for column in others:
+            if not column.labels and np.nanmax(column.values) - np.nanmin(column.values) > 1:
+                reason = (
+                    f"numbers with few values, as in {column.name!r}, were taken for unordered codes. "
+                    "If they are ratings or counts, give --family copula or --family gaussian"
+                )
+                break
+    elif others:
+        family, reason = "copula", f"{measured[0]!r} is a measurement, and {others[0].name!r} has few values"
+    elif any(np.isnan(column.values[~blank]).any() for column in columns):
+        family, reason = "copula", "the columns are measurements with missing cells"
+    else:
+        family, reason = "gaussian", "every column is a measurement"
+    _log.info("Family %s, for %d columns and %d rows: %s.", family, len(columns), np.count_nonzero(~blank), reason)
+    return family
+
+
+def _check_numbers(columns: list[Column], family: str, blank: np.ndarray, reading: Reading) -> None:
+    for column in columns:
+        if column.labels and (family == "gaussian" or not column.is_ordered):
+            need = "numbers" if family == "gaussian" else "numbers, or labels with an order"
+            shown = ", ".join(map(repr, column.labels[:3]))
+            raise InputError(f"Column {column.name!r} holds labels ({shown}), but the {family} family needs {need}.")
+        gaps = np.flatnonzero(np.isnan(column.values) & ~blank)
+        if family == "gaussian" and len(gaps):
+            raise InputError(
+                f"{reading.place(int(gaps[0]))}: column {column.name!r} has a missing cell ({len(gaps):,} in all), "
+                "and the gaussian family takes none. No row is dropped: fill them in, or give --family copula."
+            )
