@@ -45,11 +45,7 @@ class Network(NamedTuple):
     links: list[Link]
     note: str = ""
     directed: bool = False
-
-    @property
-    def label_size(self) -> float:
-        """Labels shrink as the dots grow many."""
-        return min(13, max(3.5, 90 / math.sqrt(len(self.dots) or 1)))
+    label_size: float = 12
 
     def link_width(self, link: Link) -> float:
         return (0.4 + 2.6 * link.strength) * min(1, max(0.4, self.label_size / 9))
@@ -103,7 +99,9 @@ def _graph_network(labels: Sequence[str], hints: Sequence[str], links: list[Link
     dots = [Dot(x, y, radius, ACCENT, label, hint) for (x, y), label, hint in zip(points.tolist(), labels, hints)]
     whole = (count, len(kept)) == (len(labels), len(links))
     note = f"Showing {count:,} of {len(labels):,} variables and {len(kept):,} of {len(links):,} edges."
-    return Network(spans[1] * scale + 70, dots, kept, "" if whole else note)
+    # A typical label is as wide as an edge is long.
+    label_size = min(max(scale / (0.65 * max(float(np.median([len(dot.label) for dot in dots])), 4)), 3), 13)
+    return Network(spans[1] * scale + 70, dots, kept, "" if whole else note, label_size=label_size)
 
 
 def tree_network(plan: Record) -> Network:

@@ -48,12 +48,15 @@ function zoomable(picture) {
   const view = picture.viewBox.baseVal;
   const { width, height } = view;
   const crowded = picture.classList.contains("crowded");
+  const labels = picture.querySelector("[font-size]");
+  const labelSize = Number(labels.getAttribute("font-size"));
   function zoom(factor, x = view.x + view.width / 2, y = view.y + view.height / 2) {
     const scale = Math.min(1 / factor, width / view.width);
     Object.assign(view, {
       x: x - (x - view.x) * scale, y: y - (y - view.y) * scale, width: view.width * scale, height: view.height * scale,
     });
     if (view.width >= width * 0.999) Object.assign(view, { x: 0, y: 0, width, height });
+    labels.setAttribute("font-size", Math.min(labelSize, (13 * view.width) / width));
     picture.classList.toggle("crowded", crowded && view.width > width / 2.5);
   }
   button(picture, "Zoom out", () => zoom(1 / 1.7));

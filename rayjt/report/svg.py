@@ -53,7 +53,7 @@ def network_svg(network: Network) -> Markup:
         for dot in sorted(dots, key=lambda dot: -dot.radius)
     ]
     drawing = tag("g", tag("g", links, stroke=GREY, fill=GREY), tag("g", shapes, font_size=size))
-    return _svg(WIDTH, network.height, drawing, "network crowded" if size < 6 else "network")
+    return _svg(WIDTH, network.height, drawing, "network crowded" if size < 6 and len(dots) > 60 else "network")
 
 
 def _link(network: Network, link: Link) -> Markup:
