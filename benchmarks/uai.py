@@ -2,7 +2,7 @@
 
 rayjt computes ln Z and every marginal with a new calibrator. cotengra computes Z alone: it starts from a min-fill
 order (not timed), runs one `simulated_anneal` at its default settings, and contracts. It is capped at 8 GB and at 6 s,
-or 12 times rayjt's time up to 20 s if that is longer. Every answer is checked against the corpus. linkage_23,
+or 12 times rayjt's time up to 15 s if that is longer. Every answer is checked against the corpus. linkage_23,
 relational_1 and relational_4 are left out.
 """
 
@@ -21,7 +21,7 @@ from benchmarks.record import CORPUS, Figure
 from rayjt.graph import elimination_order, moralise
 from tests.corpus import reference
 
-_LEAST_CAP, _MOST_CAP = 6, 20
+_LEAST_CAP, _MOST_CAP = 6, 15
 
 
 def run() -> Iterator[Figure]:

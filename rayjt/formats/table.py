@@ -139,6 +139,7 @@ class _ParquetReader:
     def chunks(self, rows: int) -> Iterator[Chunk]:
         first = 0
         for batch in self._file.iter_batches(rows, use_threads=False):
+            batch.validate(full=True)
             yield Rows(pa.Table.from_batches([batch]), self._source, first)
             first += len(batch)
 

@@ -23,7 +23,9 @@ from rayjt.model.errors import InputError
 SEPARATORS = "\t;,|"
 #: The longest row, in characters.
 LONGEST_ROW = 1 << 24
-_HEAD_ROWS, _HEAD_CHARACTERS = 100, 1 << 16
+#: The header and the separator are judged on the first rows of the file's head.
+_JUDGED_ROWS = 50
+_HEAD_CHARACTERS, _LEAST_HEAD_LINES = 1 << 16, 10
 _QUOTED = r'"(?:[^"]++|"")*+"'
 
 
@@ -126,8 +128,9 @@ class TextReader:
         return seen * self._size // self._file.tell() if self._size else seen
 
     def _read_head(self) -> str:
-        lines, length = [], 0
-        while (len(lines) < _HEAD_ROWS or length < _HEAD_CHARACTERS) and length < LONGEST_ROW:
+        lines: list[str] = []
+        length = 0
+        while (len(lines) < _LEAST_HEAD_LINES or length < _HEAD_CHARACTERS) and length < LONGEST_ROW:
             if not (line := self._text.readline(LONGEST_ROW)):
                 break
             if len(line) == LONGEST_ROW:
@@ -228,7 +231,7 @@ def _find_header(head: str, source: str) -> tuple[str, Record]:
 
 def _first_records(head: str, separator: str) -> list[Record]:
     records = (record for record in _records(head, separator) if record.filled)
-    return list(itertools.islice(records, _HEAD_ROWS))
+    return list(itertools.islice(records, _JUDGED_ROWS))
 
 
 def _is_title(record: Record, width: int) -> bool:

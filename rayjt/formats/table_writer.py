@@ -2,19 +2,18 @@
 
 import gzip
 import itertools
-import os
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import IO, Any, NamedTuple, TypeAlias
 
 import numpy as np
 import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rayjt.formats.atomic import replacing
+from rayjt.formats.atomic import AnyPath, replacing
 from rayjt.model.errors import InputError
 
 FORMATS = ("csv", "tsv", "json", "parquet")
@@ -22,10 +21,10 @@ FORMATS = ("csv", "tsv", "json", "parquet")
 #: so what calls nothing, such as "-1,5" or "+44 20", is left as it is.
 _FORMULA = r"^=.|^[-+@].*[(|!]"
 _SEPARATORS = {"csv": ",", "tsv": "\t"}
+_FLOATS_IN_CACHE = 1 << 14
 _PARQUET_GROUP_BYTES = 32 << 20
 
-Piece = pa.Table | pa.Buffer | bytes
-PathLike = str | os.PathLike[str]
+Piece: TypeAlias = pa.Table | pa.Buffer | bytes
 
 
 class Encoding(NamedTuple):
@@ -35,7 +34,7 @@ class Encoding(NamedTuple):
     gzipped: bool = False
 
 
-def choose_encoding(path: PathLike | None, format: str | None = None) -> Encoding:
+def choose_encoding(path: AnyPath | None, format: str | None = None) -> Encoding:
     """The format that is given, else that of the path's extension, else CSV."""
     name = Path(path or "").name.lower()
     extension = Path(name.removesuffix(".gz")).suffix[1:]
@@ -60,8 +59,8 @@ def write_pieces(
     pieces: Iterable[Piece],
     schema: pa.Schema,
     encoding: Encoding,
-    path: PathLike | None,
-    inputs: Iterable[PathLike] = (),
+    path: AnyPath | None,
+    inputs: Iterable[AnyPath] = (),
 ) -> None:
     """Write encoded pieces to standard output, or to a file that appears whole and never replaces an input."""
     with ExitStack() as stack:
@@ -135,8 +134,15 @@ def _is_plain_float(column: pa.Array) -> bool:
 
 
 def _numbers(columns: list[pa.Array], separator: str) -> pa.Array:
-    """Neighbouring columns of floats as one string a row. orjson prints them four times as fast as PyArrow."""
-    values = np.ascontiguousarray(np.array([column.to_numpy(zero_copy_only=False) for column in columns]).T)
+    """Neighbouring columns of floats as one string a row."""
+    values = np.array([column.to_numpy(zero_copy_only=False) for column in columns]).T
+    step = max(1, _FLOATS_IN_CACHE // len(columns))
+    blocks = (np.ascontiguousarray(values[start : start + step]) for start in range(0, len(values), step))
+    return pa.concat_arrays([_printed(block, separator) for block in blocks])
+
+
+def _printed(values: np.ndarray, separator: str) -> pa.Array:
+    """orjson prints floats four times as fast as PyArrow does."""
     text = orjson.dumps(values, option=orjson.OPT_SERIALIZE_NUMPY)
     if np.isnan(values).any():
         text = text.replace(b"null", b"")

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from rayjt.formats.atomic import AnyPath
 from rayjt.formats.table import Chunk, TableReader, open_table
 from rayjt.formats.table_writer import Encoding, Piece, choose_encoding, encode, write_pieces
 from rayjt.inference.predict_columns import match_columns
@@ -21,7 +22,6 @@ from rayjt.runtime.pool import Pool
 if TYPE_CHECKING:
     from rayjt.inference.calibrator import Calibrator
 
-PathLike = str | os.PathLike[str]
 Score = Callable[[np.ndarray], np.ndarray]
 
 _STAGE = "scoring cases"
@@ -46,10 +46,24 @@ class _FileJob(NamedTuple):
     encoding: Encoding
 
 
-class _Scored(NamedTuple):
-    piece: Piece
-    rows: int
-    impossible: int
+class _Tally(NamedTuple):
+    """How many rows were scored, and how many of them deserve a note."""
+
+    rows: int = 0
+    impossible: int = 0
+    unobserved: int = 0
+
+    @classmethod
+    def of(cls, codes: np.ndarray, scores: np.ndarray) -> "_Tally":
+        unobserved = codes.max(axis=0, initial=EMPTY) == EMPTY
+        return cls(len(unobserved), int(np.count_nonzero(scores[0] == -np.inf)), int(np.count_nonzero(unobserved)))
+
+    def note(self) -> None:
+        say = logging.getLogger("rayjt").info
+        if self.impossible:
+            say(f"Impossible under the model, so given no probabilities: {self.impossible:,} of {self.rows:,} rows.")
+        if self.unobserved:
+            say(f"Nothing observed, so given the prior probabilities: {self.unobserved:,} of {self.rows:,} rows.")
 
 
 def predict_frame(
@@ -74,14 +88,14 @@ def predict_frame(
     with _pool(calibrator) as pool:
         spread = partial(_score_spread, pool, scorer, results, lambda done: progress(_STAGE, done, len(cases)), 0.0)
         scores = score_distinct(spread, codes if is_used.all() else codes[is_used], scorer.seconds_per_row, results)
-    _note_impossible(_count_impossible(scores), len(cases))
+    _Tally.of(codes, scores).note()
     return table_frames.with_floats(frame, cases, columns.results, scores)
 
 
 def predict_file(
     calibrator: "Calibrator",
-    cases: PathLike,
-    output: PathLike | None,
+    cases: AnyPath,
+    output: AnyPath | None,
     query: Iterable[str] | None = None,
     keep: Iterable[str] = (),
     format: str | None = None,
@@ -139,45 +153,34 @@ def _score(scorer: Any, codes: np.ndarray) -> np.ndarray:
 
 
 def _pieces(job: _FileJob, reader: TableReader, pool: Pool, progress: Progress | None) -> Iterator[Piece]:
-    rows = impossible = 0
+    total = _Tally()
 
     def show(more: int) -> None:
         if progress:
-            progress(_STAGE, rows + more, max(rows + more, reader.expected_rows()))
+            progress(_STAGE, total.rows + more, max(total.rows + more, reader.expected_rows()))
 
     width, arithmetic = len(job.schema), job.scorer.seconds_per_row
     text = width * _SECONDS_PER_CELL
     seconds = reader.expected_rows() * (arithmetic + text) / pool.workers
-    scored: Iterator[_Scored]
+    scored: Iterator[tuple[Piece, _Tally]]
     if arithmetic > _COSTLY * text:
         # Long chunks find more repeats; their distinct cases are then dealt out a few at a time.
         spread = partial(_score_spread, pool, job.scorer, job.results, show, seconds)
         scored = (_score_chunk(job, chunk, spread) for chunk in reader.chunks(_rows_in_memory(width)))
     else:
         scored = pool.map(_score_chunk, job, reader.chunks(_chunk_rows(width, arithmetic)), seconds)
-    for part in scored:
-        show(part.rows)
-        rows, impossible = rows + part.rows, impossible + part.impossible
-        yield part.piece
-    _note_impossible(impossible, rows)
+    for piece, tally in scored:
+        show(tally.rows)
+        total = _Tally(*map(sum, zip(total, tally)))
+        yield piece
+    total.note()
 
 
-def _score_chunk(job: _FileJob, chunk: Chunk, score: Score | None = None) -> _Scored:
+def _score_chunk(job: _FileJob, chunk: Chunk, score: Score | None = None) -> tuple[Piece, _Tally]:
     cases = chunk.read()
     if not len(cases):
-        return _Scored(encode(job.schema.empty_table(), job.encoding), 0, 0)
+        return encode(job.schema.empty_table(), job.encoding), _Tally()
     codes = state_codes(job.evidence, cases.column, len(cases), chunk.place)
     scores = score_distinct(score or job.scorer, codes, job.scorer.seconds_per_row, job.results)
     table = pa.Table.from_arrays([*cases.columns, *map(pa.array, scores)], schema=job.schema)
-    return _Scored(encode(table, job.encoding), len(cases), _count_impossible(scores))
-
-
-def _count_impossible(scores: np.ndarray) -> int:
-    return int(np.count_nonzero(scores[0] == -np.inf))
-
-
-def _note_impossible(impossible: int, rows: int) -> None:
-    if impossible:
-        logging.getLogger("rayjt").info(
-            f"Impossible under the model: {impossible:,} of {rows:,} rows. They have no probabilities."
-        )
+    return encode(table, job.encoding), _Tally.of(codes, scores)

@@ -3,6 +3,7 @@
 import csv
 import gzip
 import io
+import os
 import pickle
 import random
 
@@ -137,6 +138,49 @@ def test_chunks_of_any_size_agree_with_the_csv_module(write, rows):
     assert [[cell or "" for cell in row.values()] for chunk in chunks for row in chunk.read().to_pylist()] == table
     places = [chunk.place(row) for chunk in chunks for row in range(len(chunk.read()))]
     assert places == [f"{path}, line {line}" for line in lines]
+
+
+def mutated(data, generator, insertions):
+    data = bytearray(data)
+    for _ in range(generator.randint(1, 3)):
+        at = generator.randrange(len(data) + 1)
+        data[at : at + generator.randint(0, 2)] = generator.choice(insertions)
+    return bytes(data)
+
+
+def test_a_mutated_body_gives_the_csv_modules_rows_or_an_error(write):
+    generator, read = random.Random(0), 0
+    for _ in range(400):
+        body = mutated(b'1,"x,y",z\n2,,"a\nb"\n3,"q""r",\n4,s,t\n', generator, [b"", b'"', b",", b"\n", b"x", b" "])
+        try:
+            table = read_table(write(b"a,b,c\n" + body))
+        except InputError:
+            continue
+        rows = [
+            row for row in csv.reader(io.StringIO(body.decode()), strict=True) if len(row) > 1 or "".join(row).strip()
+        ]
+        assert [[cell or "" for cell in row.values()] for row in table.columns.to_pylist()] == rows
+        read += 1
+    assert 40 < read < 360
+
+
+def test_mutated_parquet_and_gzip_give_a_table_or_an_error(write):
+    pq.write_table(pa.table(CELLS), sink := io.BytesIO())
+    generator, refused = random.Random(0), 0
+    for data in [sink.getvalue(), gzip.compress(CLEAN.encode())] * 40:
+        try:
+            cells(write(mutated(data, generator, [b"\0", b"\xff", b"\x7f"])))
+        except InputError:
+            refused += 1
+    assert refused > 40
+
+
+def test_a_pipe():
+    reading, writing = os.pipe()
+    os.write(writing, CLEAN.encode())
+    os.close(writing)
+    assert cells(f"/dev/fd/{reading}") == CELLS
+    os.close(reading)
 
 
 def test_parquet_keeps_its_types(tmp_path):

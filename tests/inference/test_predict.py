@@ -75,12 +75,13 @@ def test_rows_equal_calibrations(name, queried):
         assert_equals_calibrate(calibrator, cases, calibrator.predict(as_table(model, cases), query=query), query)
 
 
-def test_impossible_rows_are_marked_and_counted(asia, caplog):
+def test_impossible_and_empty_rows_are_counted(asia, caplog):
     cases = [{"tub": "yes", "either": "no"}, {"tub": "yes"}, {}]
     with caplog.at_level(logging.INFO, "rayjt"):
         scored = asia.predict(as_table(asia.model, cases))
     assert assert_equals_calibrate(asia, cases, scored) == 1
-    assert "1 of 3 rows" in caplog.text
+    assert "no probabilities: 1 of 3 rows" in caplog.text
+    assert "prior probabilities: 1 of 3 rows" in caplog.text
 
 
 def test_rows_that_underflow_among_rows_that_do_not():
