@@ -15,10 +15,15 @@ _HOMES = {
     "Model": "rayjt.model.network",
     "Posterior": "rayjt.inference.posterior",
     "TooLarge": "rayjt.model.errors",
+    "from_pgmpy": "rayjt.formats.objects",
+    "from_pyagrum": "rayjt.formats.objects",
     "learn": "rayjt.structure.learning",
     "load": "rayjt.formats.files",
     "load_evidence": "rayjt.formats.evidence",
+    "load_evidence_cases": "rayjt.formats.evidence",
     "save": "rayjt.formats.files",
+    "to_pgmpy": "rayjt.formats.objects",
+    "to_pyagrum": "rayjt.formats.objects",
 }
 __all__ = sorted(_HOMES)
 

@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from rayjt.formats.builder import NetworkBuilder, unsupported
+from rayjt.formats.builder import NetworkBuilder, child_last, unsupported
 from rayjt.formats.quoting import QUOTATION, SLASH_COMMENT, labels, quote, unquote
 from rayjt.formats.source import Malformed, decode, excerpt, line_at
 from rayjt.formats.writing import conditional, identifier, rows_as_text
@@ -50,7 +50,7 @@ def read(data: bytes) -> Model:
 
 def _undecorate(text: str) -> str:
     """Drop comments, properties, quotes and commas. Most files have only commas, and skip the slower search."""
-    decorated = any(mark in text for mark in ("/", '"', "roperty", "PROPERTY"))
+    decorated = "/" in text or '"' in text or "roperty" in text or "PROPERTY" in text
     return unquote(text, _DECORATION) if decorated else text.replace(",", " ")
 
 
@@ -72,7 +72,7 @@ def _blocks(text: str) -> Iterator[re.Match[str]]:
 
 
 def _add_variable(network: NetworkBuilder, block: re.Match[str]) -> None:
-    (variable,), states = labels(block["variable"]), labels(block["states"])
+    variable, *states = labels(f"{block['variable']} {block['states']}")
     if len(states) != int(block["count"]):
         cause = f"Variable {variable!r} declares {block['count']} states but lists {len(states)}."
         raise network.error(block.start("states"), f"{cause} A label with a space in it needs double quotes.")
@@ -95,22 +95,19 @@ def _add_table(network: NetworkBuilder, block: re.Match[str]) -> None:
 
 def _complete_rows(body: str, parent_states: list[Sequence[str]], shape: list[int]) -> np.ndarray | None:
     """The fast way through the usual body, which lists each row once and nothing else; None for any other."""
-    *statements, rest = body.split(";")
-    if len(statements) != math.prod(shape[:-1]) or rest.strip():
+    statements = body.split(";")
+    if statements.pop().strip() or len(statements) != math.prod(shape[:-1]):
         return None
     try:
         if not parent_states:
             keyword, *words = statements[0].split()
-            return np.array(list(map(float, words))) if keyword == "table" and len(words) == shape[0] else None
+            return np.array(words, np.float64) if keyword == "table" and len(words) == shape[0] else None
         given = {}
         for statement in statements:
             named, _, numbers = statement.partition(")")
-            given[tuple(named.replace("(", " ( ").split())] = numbers
+            given[tuple(named.replace("(", "( ").split())] = numbers
         rows = [given[row].split() for row in itertools.product("(", *parent_states)]
-        if set(map(len, rows)) != {shape[-1]}:
-            return None
-        values = map(float, itertools.chain.from_iterable(rows))
-        return np.fromiter(values, np.float64, len(rows) * shape[-1]).reshape(shape)
+        return np.array(rows, np.float64).reshape(shape)
     except (KeyError, ValueError):
         return None
 
@@ -135,10 +132,7 @@ def _any_statements(network: NetworkBuilder, child: str, parents: list[str], bod
             cause = f"Expected a row, or one `table` or `default`, for {child!r}, but found {excerpt(statement)}."
             raise network.error(place, cause)
         whole[keyword] = network.numbers(child, words, math.prod(shape) if keyword == "table" else shape[-1], place)
-    if "table" in whole:
-        base = np.moveaxis(whole["table"].reshape(shape[-1], *shape[:-1]), 0, -1)
-    else:
-        base = whole.get("default")
+    base = child_last(whole["table"], shape) if "table" in whole else whole.get("default")
     return _fill(network, child, parents, base, rows, start)
 
 

@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from rayjt.formats.source import Malformed, excerpt
-from rayjt.model.errors import InputError, suggest
-from rayjt.model.network import Model
+from rayjt.model.errors import suggest
+from rayjt.model.network import InvalidModel, Model
 
 #: The most entries that a file may imply without listing them: default rows, sparse tables, noisy-max nodes.
 MAX_IMPLIED_ENTRIES = 1 << 25
@@ -117,11 +117,8 @@ class NetworkBuilder:
         name = self.name.encode(errors="replace").decode()
         try:
             return Model.bayesian(self.states, self._tables, hidden=self._hidden, name=name)
-        except InputError as error:
-            variable = getattr(error, "variable", None)
-            if variable in self._places:
-                raise self.error(self._places[variable], str(error)) from None
-            raise
+        except InvalidModel as error:
+            raise self.error(self._places[error.variable], str(error)) from None
 
 
 def first_non_number(words: Sequence[str]) -> int:
@@ -132,3 +129,8 @@ def first_non_number(words: Sequence[str]) -> int:
         except ValueError:
             return position
     return len(words)
+
+
+def child_last(numbers: np.ndarray, shape: Sequence[int]) -> np.ndarray:
+    """A table of a shape, from numbers listed with the child slowest, as JavaBayes lists them."""
+    return np.moveaxis(numbers.reshape(shape[-1], *shape[:-1]), 0, -1)

@@ -52,8 +52,9 @@ def _json_cases(text: str, model: Model) -> list[dict[str, Any]]:
 def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     found: dict[str, Any] = {}
     for key, value in pairs:
-        if found.setdefault(key, value) != value:
+        if key in found and found[key] != value:
             raise Malformed(f"{key!r} is given twice, with different values.")
+        found[key] = value
     return found
 
 

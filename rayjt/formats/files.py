@@ -3,6 +3,7 @@
 import importlib
 import os
 from collections.abc import Iterable
+from functools import cache
 from types import ModuleType
 
 from rayjt.formats.source import named, read_bytes
@@ -70,8 +71,9 @@ def check_writable(path: str | os.PathLike[str]) -> None:
 
 def extension(path: str | os.PathLike[str]) -> str:
     """The extension that gives a file's format, in lower case and before any `.gz`."""
-    return os.path.splitext(os.fspath(path).lower().removesuffix(".gz"))[1]
+    return "." + os.fspath(path).lower().removesuffix(".gz").rpartition(".")[2]
 
 
+@cache
 def _module(suffix: str) -> ModuleType:
     return importlib.import_module(f"rayjt.formats.{_MODULES[suffix]}")

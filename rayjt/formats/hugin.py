@@ -14,7 +14,7 @@ from rayjt.formats.writing import conditional, identifier, identifiers, note_ide
 from rayjt.model.network import Model
 
 _DECORATION = re.compile(rf"%[^\n]*|{QUOTATION}")
-_FAMILY = re.compile(r"\s*potential\s*\(([^|()]*)\|?([^|()]*)\)\s*", re.IGNORECASE)
+_FAMILY = re.compile(r"\s*potential\s*\(([^|()]*+)\|?([^|()]*+)\)\s*", re.IGNORECASE)
 _UNSUPPORTED = {
     "continuous": "continuous variables",
     "function": "function nodes",

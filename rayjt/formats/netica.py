@@ -15,6 +15,7 @@ from rayjt.formats.source import Malformed, decode, excerpt, line_at
 from rayjt.model.network import Model
 
 _DECORATION = re.compile(rf"{SLASH_COMMENT}|{QUOTATION}")
+_NODE_ATTRIBUTES = {"states", "parents", "probs", "functable"}
 _INNERMOST = re.compile(r"\(([^()]*)\)")
 
 
@@ -28,9 +29,10 @@ def read(data: bytes) -> Model:
     nodes = {}
     for block in nets[0].blocks:
         keyword, *names = labels(block.header) or [""]
-        if keyword.lower() != "node" or _setting(block, "kind") == "CONSTANT":
+        is_node = keyword.lower() == "node"
+        if _setting(block, "kind") == "CONSTANT" or not (is_node or block.values.keys() & _NODE_ATTRIBUTES):
             continue
-        if len(names) != 1:
+        if not is_node or len(names) != 1:
             raise network.error(block.place, f"Expected `node NAME`, but found {excerpt(block.header)}.")
         _check_kind(network, names[0], block)
         network.add_variable(names[0], _states(network, names[0], block), block.place)

@@ -9,14 +9,14 @@ import numpy as np
 
 from rayjt.formats import store
 from rayjt.model.errors import InputError
-from rayjt.model.network import Model
+from rayjt.model.network import Model, StoredSearch
 
 KIND = "model"
 VERSION = 1
 
 
 def write(model: Model) -> Iterator[bytes]:
-    search = getattr(model, "stored_search", None)
+    search = model.stored_search
     record = {
         "name": model.name,
         "directed": model.directed,
@@ -55,8 +55,6 @@ def _model(record: dict[str, Any]) -> Model:
         raise ValueError("entries left over")
     model = Model(states, factors, directed=bool(record["directed"]), hidden=record["hidden"], name=str(record["name"]))
     if search := record["search"]:
-        from rayjt.model.network import StoredSearch
-
         merges = search["merges"].astype(np.int64, casting="safe").reshape(-1, 2)
         model.stored_search = StoredSearch(merges, dict(search["evidence"]))
     return model

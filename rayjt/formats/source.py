@@ -43,7 +43,7 @@ def excerpt(text: str) -> str:
 def read_bytes(path: str | os.PathLike[str]) -> bytes:
     """A file's contents, decompressed if they are gzipped, whatever the file is called."""
     try:
-        with open(path, "rb") as file:
+        with open(path, "rb", buffering=0) as file:
             size = os.fstat(file.fileno()).st_size
             if size > MAX_BYTES:
                 raise _too_long()
@@ -80,7 +80,7 @@ def _decompress(packed: bytes) -> bytes:
     return data
 
 
-def _read_up_to(file: io.BufferedIOBase, limit: int) -> bytes:
+def _read_up_to(file: io.RawIOBase | io.BufferedIOBase, limit: int) -> bytes:
     """Everything, or a little more than `limit` bytes."""
     collected = io.BytesIO()
     while collected.tell() <= limit and (piece := file.read(1 << 18)):

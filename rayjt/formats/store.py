@@ -13,7 +13,7 @@ from rayjt.model.errors import InputError
 
 _ARRAY, _LONG_INTEGER = 1, 2  # msgpack extension codes
 _SIGNATURE = msgpack.packb("format") + msgpack.packb("rayjt")
-_DTYPES = {np.dtype(code).newbyteorder(order).str for code in "?bBhHiIqQefd" for order in "<>"}
+_DTYPES = {np.dtype(order + code).str for code in "?bBhHiIqQefd" for order in "<>"}
 
 
 def write_record(path: str | os.PathLike[str], kind: str, version: int, record: Any) -> None:

@@ -10,8 +10,7 @@ from rayjt.formats.builder import MAX_AXES, unsupported
 from rayjt.formats.numbers import Numbers, uncommented
 from rayjt.formats.source import Malformed, decode, excerpt, line_at
 from rayjt.formats.writing import rows_as_text, visible_factors, warn
-from rayjt.model.errors import InputError
-from rayjt.model.network import Model
+from rayjt.model.network import InvalidModel, Model
 
 
 def read(data: bytes) -> Model:
@@ -39,8 +38,8 @@ def read(data: bytes) -> Model:
     factors = (([names[v] for v in scope], table) for scope, table in zip(scopes, tables))
     try:
         return Model(dict(zip(names, sizes)), factors, directed=kind == "BAYES")
-    except InputError as error:
-        raise numbers.error(str(error), places.get(getattr(error, "variable", ""), 0)) from None
+    except InvalidModel as error:
+        raise numbers.error(str(error), places.get(error.variable, 0)) from None
 
 
 def _scope(numbers: Numbers, number: int, variables: int) -> list[int]:

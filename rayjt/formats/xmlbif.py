@@ -1,11 +1,7 @@
 """XMLBIF 0.2 and 0.3, as JavaBayes, Weka, AIspace, aGrUM and pgmpy write it."""
 
-import math
-
-import numpy as np
-
 from rayjt.formats import markup
-from rayjt.formats.builder import NetworkBuilder, unsupported
+from rayjt.formats.builder import NetworkBuilder, child_last, unsupported
 from rayjt.formats.source import Malformed
 from rayjt.model.network import Model
 
@@ -36,10 +32,7 @@ def _add_table(network: NetworkBuilder, definition: markup.Element) -> None:
         raise Malformed(f"The table of {child!r} uses <ENTRY> or <DEFAULT>; only <TABLE> is read.", definition.line)
     listed = definition.one("table")
     words = listed.text.replace(",", " ").split()
-    if definition.tag == "definition":
-        table = network.table(child, parents, words, listed.line)
-    else:  # version 0.2 lists the child slowest
-        *outer, width = network.shape(child, parents, listed.line)
-        numbers = network.numbers(child, words, math.prod(outer) * width, listed.line)
-        table = np.moveaxis(numbers.reshape(width, *outer), 0, -1)
+    table = network.table(child, parents, words, listed.line)
+    if definition.tag == "probability":  # version 0.2
+        table = child_last(table, table.shape)
     network.add_table(child, parents, table, definition.line)

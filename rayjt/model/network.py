@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
+from itertools import pairwise
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
@@ -12,6 +13,8 @@ from rayjt.model.errors import InputError, suggest
 
 #: Published tables are rounded, so a row this close to summing to one is renormalised.
 ROW_TOLERANCE = 0.02
+_ROUNDING = 1e-15
+_COUNT = int | np.integer
 
 
 class Factor(NamedTuple):
@@ -30,6 +33,21 @@ class Arrays(NamedTuple):
     scopes: np.ndarray
     table_start: np.ndarray
     values: np.ndarray
+
+
+class StoredSearch(NamedTuple):
+    """A contraction order kept with a model: pairs of table numbers, shaped (n, 2), and the evidence it assumed."""
+
+    merges: np.ndarray
+    evidence: dict[str, Any]
+
+
+class InvalidModel(InputError):
+    """A fault in a model. `variable` is the one whose states or table hold it, so that a reader can name the line."""
+
+    def __init__(self, message: str, variable: str = "") -> None:
+        super().__init__(message)
+        self.variable = variable
 
 
 class Model:
@@ -51,10 +69,11 @@ class Model:
         self.name = name
         self.directed = directed
         self.hidden = frozenset(hidden)
+        self.stored_search: StoredSearch | None = None
         labels = {_text(variable): _labels(variable, given) for variable, given in states.items()}
         if not labels:
             raise InputError("The model has no variables.")
-        self._labels = dict(sorted(labels.items(), key=lambda item: item[0] in self.hidden))
+        self._labels = dict(sorted(labels.items(), key=lambda item: item[0] in self.hidden)) if self.hidden else labels
         #: Every variable in the order of `arrays`: the hidden ones come last.
         self.variables = tuple(self._labels)
         self.index = {variable: number for number, variable in enumerate(self.variables)}
@@ -148,79 +167,83 @@ class Model:
             except KeyError as error:
                 unknown = error.args[0]
                 cause = f"names an unknown variable {unknown!r}. {suggest(unknown, self._labels)}"
-                raise InputError(f"{self._title(names)} {cause}") from None
+                raise self._fault(names, cause) from None
             except (TypeError, ValueError, OverflowError) as error:
-                raise InputError(f"{self._title(names)} is not an array of numbers: {error}") from None
+                raise self._fault(names, f"is not an array of numbers: {error}") from None
             if len(set(scope)) < len(scope):
-                raise InputError(f"{self._title(names)} names a variable twice.")
+                raise self._fault(names, "names a variable twice.")
             shape = tuple([cardinalities[v] for v in scope])
             if table.shape != shape:
-                raise InputError(f"{self._title(names)} has shape {table.shape}, but its variables need {shape}.")
+                raise self._fault(names, f"has shape {table.shape}, but its variables need {shape}.")
             scopes += scope
             scope_start.append(len(scopes))
             table_start.append(table_start[-1] + table.size)
             tables.append(table.ravel())
-        numbers = (np.array(a, dtype=np.int64) for a in (cardinalities, scope_start, scopes, table_start))
+        numbers = [np.array(a, np.int64) for a in (cardinalities, scope_start, scopes, table_start)]
         return Arrays._make((*numbers, np.concatenate(tables)))
 
-    def _title(self, variables: Sequence[str]) -> str:
+    def _fault(self, variables: Sequence[str], cause: str) -> InvalidModel:
         if self.directed and variables:
-            return f"The table of {variables[-1]!r}"
-        return f"The factor over ({', '.join(map(str, variables))})"
+            return InvalidModel(f"The table of {variables[-1]!r} {cause}", variables[-1])
+        return InvalidModel(f"The factor over ({', '.join(map(str, variables))}) {cause}")
 
-    def _locate(self, entry: int) -> tuple[str, list[str]]:
-        """The title of the table that holds an entry, and the entry's `variable=state` labels."""
+    def _locate(self, entry: int) -> tuple[tuple[str, ...], list[str]]:
+        """The variables of the table that holds an entry, and the entry's `variable=state` labels."""
         number = int(np.searchsorted(self.arrays.table_start, entry, side="right")) - 1
         variables, table = self._factor(number)
         position = np.unravel_index(entry - self.arrays.table_start[number], table.shape)
-        return self._title(variables), [f"{v}={self._labels[v][s]}" for v, s in zip(variables, position)]
+        return variables, [f"{v}={self._labels[v][s]}" for v, s in zip(variables, position)]
 
     def _check_entries(self) -> None:
         values = self.arrays.values
-        bad = np.flatnonzero(~((values >= 0) & (values < np.inf)))
+        (bad,) = (~((values >= 0) & (values < np.inf))).nonzero()
         if len(bad):
-            title, place = self._locate(int(bad[0]))
+            variables, place = self._locate(int(bad[0]))
             value = values[bad[0]]
             kind = "a NaN" if np.isnan(value) else "a negative" if value < 0 else "an infinite"
-            raise InputError(f"{title} has {kind} entry ({value}) at ({', '.join(place)}).")
+            raise self._fault(variables, f"has {kind} entry ({value}) at ({', '.join(place)}).")
 
     def _check_acyclic(self) -> None:
         starts, scopes = self.arrays.scope_start.tolist(), self.arrays.scopes.tolist()
         parents: dict[int, list[int]] = {}
-        for start, stop in zip(starts, starts[1:]):
+        for start, stop in pairwise(starts):
             if start == stop:
                 raise InputError("A Bayesian network cannot have a table over no variables.")
             if scopes[stop - 1] in parents:
-                raise InputError(f"Variable {self.variables[scopes[stop - 1]]!r} has two tables.")
+                child = self.variables[scopes[stop - 1]]
+                raise InvalidModel(f"Variable {child!r} has two tables.", child)
             parents[scopes[stop - 1]] = scopes[start : stop - 1]
         for number, variable in enumerate(self.variables):
             if number not in parents:
-                raise InputError(f"Variable {variable!r} has no table.")
+                raise InvalidModel(f"Variable {variable!r} has no table.", variable)
         if any(parent > child for child, family in parents.items() for parent in family):
             import graphlib
 
             try:
                 graphlib.TopologicalSorter(parents).prepare()
             except graphlib.CycleError as error:
-                cycle = " -> ".join(self.variables[v] for v in error.args[1][:20])
-                raise InputError(f"The network has a cycle: {cycle}.") from None
+                cycle = [self.variables[v] for v in error.args[1][:20]]
+                raise InvalidModel(f"The network has a cycle: {' -> '.join(cycle)}.", cycle[0]) from None
 
     def _row_sums(self) -> tuple[np.ndarray, np.ndarray]:
         """The sum and the length of every row of a Bayesian network."""
         cardinalities, scope_start, scopes, table_start, values = self.arrays
         widths = cardinalities[scopes[scope_start[1:] - 1]]
-        lengths = np.repeat(widths, np.diff(table_start) // widths)
-        return np.add.reduceat(values, np.cumsum(lengths) - lengths), lengths
+        lengths = widths.repeat((table_start[1:] - table_start[:-1]) // widths)
+        return np.add.reduceat(values, lengths.cumsum() - lengths), lengths
 
     def _normalise_rows(self) -> None:
         sums, lengths = self._row_sums()
-        bad = np.flatnonzero(np.abs(sums - 1) > ROW_TOLERANCE + 1e-12)
-        if len(bad):
-            title, place = self._locate(int(lengths[: bad[0]].sum()))
-            row = f" in the row ({', '.join(place[:-1])})" if place[:-1] else ""
-            raise InputError(f"{title} sums to {sums[bad[0]]:.6g}{row}, not to 1.")
         # Rows that are one but for rounding stay as they are, so that saving and loading changes nothing.
-        sums[np.abs(sums - 1) < 1e-15] = 1
+        gaps = abs(sums - 1)
+        if not np.count_nonzero(gaps >= _ROUNDING):
+            return
+        (bad,) = (gaps > ROW_TOLERANCE + 1e-12).nonzero()
+        if len(bad):
+            variables, place = self._locate(int(lengths[: bad[0]].sum()))
+            row = f" in the row ({', '.join(place[:-1])})" if place[:-1] else ""
+            raise self._fault(variables, f"sums to {sums[bad[0]]:.6g}{row}, not to 1.")
+        sums[gaps < _ROUNDING] = 1
         np.divide(self.arrays.values, np.repeat(sums, lengths), out=self.arrays.values)
 
 
@@ -237,11 +260,11 @@ def _text(variable: Any) -> str:
 def _labels(variable: str, given: Iterable[str] | int) -> tuple[str, ...]:
     if isinstance(given, str):
         raise InputError(f"The states of {variable!r} must be a list of labels or a count, not {given!r}.")
-    labels = tuple(map(str, range(given) if isinstance(given, int | np.integer) else given))
+    labels = tuple(map(str, range(given) if isinstance(given, _COUNT) else given))
     if not labels:
         raise InputError(f"Variable {variable!r} has no states.")
     if len(set(labels)) < len(labels):
         ordered = sorted(labels)
-        repeated = next(a for a, b in zip(ordered, ordered[1:]) if a == b)
-        raise InputError(f"Variable {variable!r} has the state {repeated!r} twice.")
+        repeated = next(a for a, b in pairwise(ordered) if a == b)
+        raise InvalidModel(f"Variable {variable!r} has the state {repeated!r} twice.", variable)
     return labels

@@ -1,0 +1,65 @@
+"""Reading model files, against pyAgrum's `loadBN` on the same uncompressed file.
+
+Each time is the least CPU time of several loads on one core, and includes checking the model. pyAgrum cannot parse
+child.bif, which is left out. The Hugin and GeNIe files are munin2 as rayjt writes it. Growth is the time a variable at
+one size over that at a tenth of it, so 1x is linear.
+"""
+
+import gzip
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import numpy as np
+import pyagrum
+
+import rayjt
+from benchmarks.measure import Ratio, at_most, duration, mean_ratio, one_core, timed
+from benchmarks.record import CORPUS, Figure
+from rayjt.model.examples import chain
+
+
+def run() -> Iterator[Figure]:
+    with tempfile.TemporaryDirectory() as name, one_core():
+        folder = Path(name)
+        ratios = {}
+        for packed in sorted((CORPUS / "networks").glob("*.bif.gz")):
+            if packed.name != "child.bif.gz":
+                path = folder / packed.stem
+                path.write_bytes(gzip.decompress(packed.read_bytes()))
+                ratios[path.stem] = _against_pyagrum(path)
+                yield ratios[path.stem].figure(f"Reading {path.name}", 1)
+        yield mean_ratio("Reading BIF", ratios, 1)
+        for extension in ("net", "xdsl"):
+            rayjt.save(rayjt.load(folder / "munin2.bif"), folder / f"munin2.{extension}")
+            yield _against_pyagrum(folder / f"munin2.{extension}").figure(f"Reading munin2.{extension}")
+        yield _growth(folder, "a chain of 100,000 variables", chain, 100_000)
+        yield _growth(folder, "a star of 10,000 children", _star, 10_000)
+
+
+def _least_seconds(call: Callable[[], object]) -> float:
+    """The least of at least two calls, and of as many as fit in a tenth of a second."""
+    times = [timed(call).seconds, timed(call).seconds]
+    while sum(times) < 0.1:
+        times.append(timed(call).seconds)
+    return min(times)
+
+
+def _against_pyagrum(path: Path) -> Ratio:
+    name = str(path)
+    return Ratio("pyAgrum", _least_seconds(lambda: pyagrum.loadBN(name)), _least_seconds(lambda: rayjt.load(name)))
+
+
+def _growth(folder: Path, what: str, make: Callable[[int], rayjt.Model], size: int) -> Figure:
+    path, seconds = folder / "generated.bif", []
+    for count in (size // 10, size):
+        rayjt.save(make(count), path)
+        seconds.append(_least_seconds(lambda: rayjt.load(path)))
+    detail = f"{duration(seconds[1])}; a tenth of it {duration(seconds[0])}"
+    return at_most(f"Growth of reading BIF, {what}", seconds[1] / seconds[0] / 10, 2, detail)
+
+
+def _star(children: int) -> rayjt.Model:
+    rows = np.random.default_rng(0).dirichlet(np.ones(2), (children, 2))
+    tables = {"hub": ([], [0.5, 0.5]), **{f"x{child}": (["hub"], table) for child, table in enumerate(rows)}}
+    return rayjt.Model.bayesian(dict.fromkeys(tables, 2), tables)
