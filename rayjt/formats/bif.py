@@ -104,8 +104,8 @@ def _complete_rows(body: str, parent_states: list[Sequence[str]], shape: list[in
             return np.array(words, np.float64) if keyword == "table" and len(words) == shape[0] else None
         given = {}
         for statement in statements:
-            named, _, numbers = statement.partition(")")
-            given[tuple(named.replace("(", "( ").split())] = numbers
+            named, _, numbers = statement.rpartition(")")
+            given[tuple(named.replace("(", "( ", 1).split())] = numbers
         rows = [given[row].split() for row in itertools.product("(", *parent_states)]
         return np.array(rows, np.float64).reshape(shape)
     except (KeyError, ValueError):
@@ -120,7 +120,7 @@ def _any_statements(network: NetworkBuilder, child: str, parents: list[str], bod
     rows: dict[tuple[int | None, ...], np.ndarray] = {}
     for statement, place in _statements(body, start):
         if statement.startswith("("):
-            named, _, numbers = statement[1:].partition(")")
+            named, _, numbers = statement[1:].rpartition(")")
             row = _row(network, parents, numbering, labels(named), place)
             if row in rows:
                 raise network.error(place, f"The table of {child!r} has the row ({', '.join(labels(named))}) twice.")
