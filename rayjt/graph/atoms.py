@@ -169,3 +169,32 @@ def _flood(graph: Adjacency, vertex: int, taken: np.ndarray, part: np.ndarray) -
                 size += 1
         done += 1
     return size
+
+
+@jit.allocating
+def primes_changed(atoms: Atoms, u: int, v: int) -> np.ndarray:
+    """Mark the primes that adding or removing the edge uv can change.
+
+    They are those that hold both ends, or else those on the tree's shortest path from one end to the other.
+    An edge between two connected components changes none.
+    """
+    count = len(atoms.shared)
+    holds, parent, marked = np.zeros(count, np.int64), np.full(count, -1, np.int64), np.zeros(count, np.int64)
+    home = np.zeros(len(atoms.members), np.int64)
+    for prime in range(count):
+        for slot in range(atoms.start[prime], atoms.start[prime + 1]):
+            member = atoms.members[slot]
+            holds[prime] += (member == u) + 2 * (member == v)
+            if slot < atoms.start[prime] + atoms.shared[prime]:
+                parent[prime] = max(parent[prime], home[member])
+            else:
+                home[member] = prime
+        marked[prime] = holds[prime] == 3
+    a, b = home[u], home[v]
+    while a != b and not holds[a] & 2 and not holds[b] & 1:
+        marked[max(a, b)] = 1
+        a, b = (parent[a], b) if a > b else (a, parent[b])
+        if min(a, b) < 0:
+            return np.zeros(count, np.int64)
+    marked[a if holds[a] & 2 else b] = 1
+    return marked

@@ -8,8 +8,25 @@ from rayjt.structure.sampler import Sampler, Settings
 
 def choose_sampler(data: Dataset, law: GraphLaw, settings: Settings) -> Sampler:
     """The sampler for a family, a set of graphs, and data with or without missing cells."""
-    if settings.graphs != "decomposable" or data.family == "copula" or data.has_missing:
-        raise InputError("Only complete Gaussian or multinomial data over decomposable graphs can be learned.")
-    from rayjt.structure.decomposable.sampler import DecomposableSampler
+    decomposable = settings.graphs == "decomposable"
+    if not decomposable and settings.sampler != Settings().sampler:
+        raise InputError(f"The sampler {settings.sampler!r} moves only among decomposable graphs.")
+    if data.family == "copula":
+        from rayjt.structure.latent.copula import AnyGraphCopula, DecomposableCopula
 
-    return DecomposableSampler(data, law, settings)
+        return (DecomposableCopula if decomposable else AnyGraphCopula)(data, law, settings)
+    if data.family == "multinomial" and data.has_missing:
+        from rayjt.structure.latent.missing import AnyGraphImputing, DecomposableImputing
+
+        return (DecomposableImputing if decomposable else AnyGraphImputing)(data, law, settings)
+    if decomposable:
+        from rayjt.structure.decomposable.sampler import DecomposableSampler
+
+        return DecomposableSampler(data, law, settings)
+    if data.family == "gaussian":
+        from rayjt.structure.general.gaussian import GWishartSampler
+
+        return GWishartSampler(data, law, settings)
+    from rayjt.structure.general.categorical import LaplaceSampler
+
+    return LaplaceSampler(data, law, settings)

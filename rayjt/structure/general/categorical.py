@@ -1,0 +1,125 @@
+"""The sampler for complete categorical data, or none, over all graphs."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from rayjt.model.errors import TooLarge
+from rayjt.model.network import Model
+from rayjt.structure.bits import generator, pack, unpack
+from rayjt.structure.dataset import Dataset
+from rayjt.structure.decomposable.parameters import HyperDirichlet
+from rayjt.structure.general.constraints import heaviest_forest, rules_of
+from rayjt.structure.general.flips import Walker, flip_edges
+from rayjt.structure.general.gaussian import refuse_model
+from rayjt.structure.general.laplace import MOST_CELLS, MOST_PARAMETERS
+from rayjt.structure.general.loglinear import Loglinear
+from rayjt.structure.general.margins import Sample, row_groups, sample_of, thread_memory
+from rayjt.structure.law import GraphLaw
+from rayjt.structure.sampler import Parameters, Settings, State, Visits
+
+#: Proposals are aimed using no more rows, and no more levels of a variable, than these.
+_GUIDING_ROWS, _GUIDING_LEVELS = 10_000, 6
+
+
+class Flips:
+    """A chain of single flips and swaps on whatever sample it is given. Its state is a `Walker`."""
+
+    def __init__(self, law: GraphLaw) -> None:
+        self._law, self._rules = law, rules_of(law)
+
+    def start(self, sample: Sample, seed: np.random.SeedSequence) -> State:
+        """A random forest that leans to dependent pairs. From any forest, a chain would first wander through dense
+        graphs, which are slow to score."""
+        count = len(sample.levels)
+        surprise = _surprise(sample, np.zeros((count, count), bool))
+        noise = np.random.default_rng(seed).lognormal(size=(count, count))
+        weights = np.maximum(surprise, noise > 3) * noise * (np.outer(sample.levels, sample.levels) <= MOST_CELLS)
+        graph = heaviest_forest(self._law, weights)
+        state = Walker(pack(graph), generator(seed), np.ones((count, count)), np.zeros(count**2))._asdict()
+        self.adapt(state, sample)
+        if not np.isfinite(self.run(state, sample, 1, 0).log_scores[0]):
+            raise TooLarge(
+                f"The required edges make a prime too large to score: its tables may have {MOST_CELLS:,} cells, "
+                f"and its model {MOST_PARAMETERS:,} parameters."
+            )
+        return state
+
+    def run(self, state: State, sample: Sample, samples: int, steps: int) -> Visits:
+        visits = Visits(np.empty((samples, *state["graph"].shape), np.int64), np.empty(samples))
+        flip_edges(sample, thread_memory(), self._rules, Walker(**state), steps, *visits)
+        return visits
+
+    def adapt(self, state: State, sample: Sample) -> None:
+        """Propose the present edges, and the pairs whose dependence they leave unexplained, more often than the rest."""
+        graph = unpack(state["graph"], len(sample.levels))
+        promise = np.where(graph, 1.0, (1 + np.tanh(_surprise(sample, graph) / 8)) / 2) + 2 / len(graph)
+        free = ~(self._law.required | self._law.forbidden | np.eye(len(graph), dtype=bool))
+        state["weights"] = free * (promise + np.minimum(state["weights"], 1) * state["cumulative"].any() / 2)
+        state["cumulative"] = state["weights"].cumsum()
+
+
+def _surprise(sample: Sample, graph: np.ndarray) -> np.ndarray:
+    """For each pair, a χ² statistic on what their neighbours leave unexplained, less the BIC's charge for an edge."""
+    if len(sample.weights) == 0:
+        return np.zeros(graph.shape)
+    step = -(-len(sample.weights) // _GUIDING_ROWS)
+    codes, weights = sample.codes[:, ::step], sample.weights[::step]
+    widths, residuals = np.minimum(sample.levels, _GUIDING_LEVELS), []
+    for column, width, neighbours in zip(codes, widths, graph):
+        group = row_groups(codes[neighbours], sample.levels[neighbours])
+        for indicator in column % width == np.arange(width)[:, None]:
+            expected = np.bincount(group, weights * indicator) / np.bincount(group, weights)
+            residual = (indicator - expected[group]) * np.sqrt(weights)
+            residuals.append(residual / math.sqrt(np.square(residual).sum() + 1e-9))
+    stacked, first = np.array(residuals), np.cumsum(widths) - widths
+    squares = np.add.reduceat(np.add.reduceat(np.square(stacked @ stacked.T), first, axis=0), first, axis=1)
+    each = weights.sum() * squares / np.outer(widths, widths) - math.log(sample.total)
+    # Rounded, since the last digits of a matrix product vary with the number of threads.
+    return np.round(each * np.outer(widths - 1, widths - 1), 1)
+
+
+def describe(alpha: float) -> str:
+    return (
+        f"Scores are estimates: Laplace's approximation under the Diaconis-Ylvisaker prior, with alpha = {alpha:g}. "
+        f"Graphs with a prime too large to score (over {MOST_PARAMETERS:,} parameters, or very wide) are left out."
+    )
+
+
+class LaplaceSampler:
+    """See `Sampler`."""
+
+    ranks_graphs = True
+
+    def __init__(self, data: Dataset, law: GraphLaw, settings: Settings) -> None:
+        self.exact = data.family == "prior"
+        self.description = "The graph law alone, with no data." if self.exact else describe(settings.alpha)
+        count, codes = len(data.variables), data.values.astype(np.int32)
+        self._flips = Flips(law)
+        self._sample = sample_of(codes, np.full(count, 2) if self.exact else data.levels, settings.alpha)
+        self._posterior = Loglinear(HyperDirichlet(settings.alpha, codes, data.variables, data.labels))
+        # With few variables nearly every score is remembered; with many, nearly every one is computed.
+        stride = max(64, 20_000_000 // count**4)
+        self._steps = min(stride, count**2)
+        self._samples = min(512, stride // self._steps)
+
+    def start(self, seed: np.random.SeedSequence) -> State:
+        return self._flips.start(self._sample, seed)
+
+    def advance(self, state: State) -> Visits:
+        return self._flips.run(state, self._sample, self._samples, self._steps)
+
+    def adapt(self, state: State, strides: int) -> None:
+        self._flips.adapt(state, self._sample)
+
+    def parameter_means(self, graph: np.ndarray, states: Sequence[State]) -> Parameters:
+        return {} if self.exact else self._posterior.means(graph)
+
+    def draw_parameters(self, graph: np.ndarray, states: Sequence[State], rng: np.random.Generator) -> Parameters:
+        return {} if self.exact else self._posterior.draw(graph, rng)
+
+    def to_model(self, graph: np.ndarray, states: Sequence[State]) -> Model:
+        if self.exact:
+            raise refuse_model()
+        return self._posterior.model(graph)

@@ -1,0 +1,171 @@
+"""Metropolis-Hastings over all graphs for categorical data, scoring only the primes that a move changes."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from rayjt.graph.atoms import Adjacency, Atoms, find_atoms, primes_changed
+from rayjt.jit import allocating, entry, helper
+from rayjt.structure.bits import has_edge, list_members, random_below, random_unit, toggle_edge
+from rayjt.structure.decomposable.chordal import nth_member, size_of
+from rayjt.structure.general.constraints import Rules, keeps_cliques_small
+from rayjt.structure.general.laplace import log_marginal
+from rayjt.structure.general.margins import Memory, Sample, mix, next_member
+
+_SWAP_SHARE = 0.3
+
+
+class Walker(NamedTuple):
+    """A chain. It proposes the pair (u, v) in proportion to `weights[u, v]`, whose running total is `cumulative`."""
+
+    graph: np.ndarray
+    rng: np.ndarray
+    weights: np.ndarray
+    cumulative: np.ndarray
+
+
+@entry
+def flip_edges(
+    sample: Sample, memory: Memory, rules: Rules, walker: Walker, steps: int, graphs: np.ndarray, scores: np.ndarray
+) -> None:
+    """For each of `graphs` and `scores`, take some steps and record the graph and its log posterior."""
+    graph = walker.graph
+    count, words = graph.shape
+    everything, candidates = np.zeros(words, np.int64), np.zeros((count + 1, words), np.int64)
+    score = 0.0
+    for vertex in range(count):
+        everything[vertex >> 6] |= 1 << (vertex & 63)
+        score += size_of(graph[vertex]) * rules.edge_log_odds / 2
+    score += _factorised_score(sample, memory, graph, everything)
+    for visit in range(len(graphs)):
+        for _ in range(steps):
+            u, v, dropped = _propose(walker)
+            if v < 0:
+                continue
+            # A swap is a removal and then an addition, both ways round, so both ways pass through one graph.
+            change, odds = 0.0, 1.0
+            if dropped >= 0:
+                odds = walker.weights[u, dropped] / walker.weights[u, v]
+                change = _log_ratio(sample, memory, rules, graph, u, dropped, everything, candidates)
+                toggle_edge(graph, u, dropped)
+            if math.isfinite(change):
+                change += _log_ratio(sample, memory, rules, graph, u, v, everything, candidates)
+            if math.isfinite(change) and random_unit(walker.rng) < odds * math.exp(change):
+                toggle_edge(graph, u, v)
+                score += change
+            elif dropped >= 0:
+                toggle_edge(graph, u, dropped)
+        scores[visit] = score
+        for vertex in range(count):
+            for w in range(words):
+                graphs[visit, vertex, w] = graph[vertex, w]
+
+
+@helper
+def _propose(walker: Walker) -> tuple[int, int, int]:
+    """The pair (u, v) to flip, and a neighbour of u that v is to replace or -1. v is -1 if there is no move."""
+    graph, cumulative = walker.graph, walker.cumulative
+    point, low, high = random_unit(walker.rng) * cumulative[-1], 0, len(cumulative) - 1
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (middle + 1, high) if cumulative[middle] < point else (low, middle)
+    u, v = divmod(low, len(graph))
+    degree = size_of(graph[u])
+    if u != v and random_unit(walker.rng) > _SWAP_SHARE:
+        return u, v, -1
+    if u == v or degree == 0 or has_edge(graph, u, v):
+        return u, -1, -1
+    return u, v, nth_member(graph[u], random_below(walker.rng, degree))
+
+
+@allocating
+def _log_ratio(
+    sample: Sample,
+    memory: Memory,
+    rules: Rules,
+    graph: np.ndarray,
+    u: int,
+    v: int,
+    everything: np.ndarray,
+    candidates: np.ndarray,
+) -> float:
+    """The change in log posterior from flipping uv: the paper's propositions 10 and 11."""
+    present = has_edge(graph, u, v)
+    if has_edge(rules.fixed, u, v) or not (present or keeps_cliques_small(rules, graph, u, v, candidates)):
+        return -math.inf
+    key = mix(_key(sample, graph, everything), min(u, v) << 32 | max(u, v))
+    slot = key & (len(memory.scores) - 1)
+    if memory.score_keys[slot] != key:
+        atoms, region = _atoms_within(graph, everything), np.zeros(len(everything), np.int64)
+        changed = primes_changed(atoms, u, v)
+        for prime in range(len(changed)):
+            _include(region, atoms.members, atoms.start[prime], atoms.start[prime + changed[prime]])
+        region[u >> 6] |= 1 << (u & 63)
+        region[v >> 6] |= 1 << (v & 63)
+        change = 0.0
+        for _ in range(2):
+            change = _factorised_score(sample, memory, graph, region) - change
+            toggle_edge(graph, u, v)
+        memory.score_keys[slot], memory.scores[slot] = key, change
+    return memory.scores[slot] + (1 - 2 * present) * rules.edge_log_odds
+
+
+@allocating
+def _factorised_score(sample: Sample, memory: Memory, graph: np.ndarray, region: np.ndarray) -> float:
+    """The log marginal likelihood of the subgraph on a region: the paper's equation 1."""
+    if len(sample.weights) == 0:
+        return 0.0
+    atoms, part, total = _atoms_within(graph, region), np.zeros(len(region), np.int64), 0.0
+    for prime in range(len(atoms.shared)):
+        first = atoms.start[prime]
+        for w in range(len(part)):
+            part[w] = 0
+        for sign, stop in ((-1, first + atoms.shared[prime]), (1, atoms.start[prime + 1])):
+            _include(part, atoms.members, first, stop)
+            key = _key(sample, graph, part)
+            slot = key & (len(memory.scores) - 1)
+            if memory.score_keys[slot] != key:
+                memory.score_keys[slot], memory.scores[slot] = key, log_marginal(sample, memory, graph, part)
+            total += sign * memory.scores[slot]
+    return total
+
+
+@allocating
+def _atoms_within(graph: np.ndarray, region: np.ndarray) -> Atoms:
+    members, place = np.zeros(len(graph), np.int64), np.zeros(len(graph), np.int64)
+    size, ends = list_members(region, members), 0
+    for i in range(size):
+        place[members[i]] = i + 1
+        ends += size_of(graph[members[i]])
+    start, neighbours, ends = np.zeros(size + 1, np.int64), np.zeros(ends, np.int64), 0
+    for i in range(size):
+        other = next_member(graph[members[i]], -1)
+        while other >= 0:
+            if place[other]:
+                neighbours[ends] = place[other] - 1
+                ends += 1
+            other = next_member(graph[members[i]], other)
+        start[i + 1] = ends
+    atoms = find_atoms(Adjacency(start, neighbours))
+    for slot in range(len(atoms.members)):
+        atoms.members[slot] = members[atoms.members[slot]]
+    return atoms
+
+
+@helper
+def _include(bitset: np.ndarray, members: np.ndarray, first: int, stop: int) -> None:
+    for slot in range(first, stop):
+        bitset[members[slot] >> 6] |= 1 << (members[slot] & 63)
+
+
+@helper
+def _key(sample: Sample, graph: np.ndarray, region: np.ndarray) -> int:
+    """A hash of the subgraph on a region."""
+    key, member = sample.salt, next_member(region, -1)
+    while member >= 0:
+        key = mix(key, member)
+        for w in range(len(region)):
+            key = mix(key, graph[member, w] & region[w])
+        member = next_member(region, member)
+    return key

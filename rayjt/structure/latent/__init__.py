@@ -1,0 +1,1 @@
+"""Markov chains for data that is not seen whole: ranks in place of values, and missing cells."""
