@@ -27,8 +27,8 @@ def import_ray() -> Any:
     return ray
 
 
-def check_reachable(address: str) -> None:
-    """Fail at once where Ray would retry for minutes."""
+def reach(address: str) -> str:
+    """This machine's own address on its way to a head node. Fails at once where Ray would retry for minutes."""
     if "://" in address:
         raise InputError(
             f"{address} is not the HOST:PORT of a Ray head node. "
@@ -42,7 +42,8 @@ def check_reachable(address: str) -> None:
     if not host or not port:
         raise InputError(f"ray must be off, local, auto or a head node's HOST:PORT, not {address!r}.")
     try:
-        socket.create_connection((host, port), _SECONDS_TO_ANSWER).close()
+        with socket.create_connection((host, port), _SECONDS_TO_ANSWER) as link:
+            return link.getsockname()[0]
     except OSError as error:
         raise Error(f"No Ray cluster answers at {address}: {error.strerror or error}.") from None
 
@@ -58,6 +59,8 @@ def connect(address: str, token: str | None = None) -> None:
             "Run rayjt on one that is, or use `rayjt submit`."
         )
     credentials = {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": token} if token else {}
+    # Unless the job is marked so, workers import from the current folder, where a stray numba.py would be run.
+    job_config = ray.job_config.JobConfig(_client_job=not {"", os.getcwd()} & set(sys.path))
     with (
         _environment({**_WHILE_CONNECTING, **credentials}),
         _keeping_sigterm_handler(),
@@ -68,7 +71,7 @@ def connect(address: str, token: str | None = None) -> None:
     ):
         _reload_credentials()
         try:
-            ray.init(address, logging_level=logging.CRITICAL, log_to_driver=False)
+            ray.init(address, job_config=job_config, logging_level=logging.CRITICAL, log_to_driver=False)
         except ray.exceptions.AuthenticationError:
             raise Error(
                 f"The Ray cluster at {address} refused this process's token, or there is none. "

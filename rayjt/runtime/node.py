@@ -15,13 +15,14 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from rayjt import jit
 from rayjt.model.errors import Error
-from rayjt.runtime.resources import parse_size, usable_cores
+from rayjt.runtime.connection import reach
+from rayjt.runtime.resources import parse_size, usable_cores, usable_memory
 
 LOOPBACK = "127.0.0.1"
 ONE_BLAS_THREAD = dict.fromkeys(
@@ -32,6 +33,7 @@ _QUIET = {
     "RAY_AUTH_MODE": "token",
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_USAGE_STATS_REPORT_URL": "",  # Ray would report that reporting is off.
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # On Linux too: never look for an outward-facing address.
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
     "RAY_enable_metrics_collection": "0",
     "RAY_task_events_report_interval_ms": "0",
@@ -48,14 +50,21 @@ _OTHER_CLUSTERS_SETTINGS = (
     "RAY_OVERRIDE_RESOURCES",
     "RAY_REDIS_ADDRESS",
 )
-_LONGEST_FOLDER = 55  # Ray's sockets lie below it, and a socket's path has about 100 bytes.
+_LONGEST_FOLDER = 50  # Ray's sockets lie below it, and a socket's path has about 100 bytes.
+_SMALLEST_OBJECT_STORE = 80 * 2**20
+_MACOS_OBJECT_STORE = 2 * 2**30
 _PR_SET_CHILD_SUBREAPER = 36
 
 
 class NodeProcess:
-    """A node that ends with this process. `options` are those of the command line, such as `cores=2`."""
+    """A node that ends with this process. `options` are those of the command line, such as `cores=2`.
 
-    def __init__(self, token: str, environment: Mapping[str, str] = {}, **options: object) -> None:
+    `launcher` is a command to run it under, one that becomes the node rather than its parent, such as `taskset`.
+    """
+
+    def __init__(
+        self, token: str, environment: Mapping[str, str] = {}, launcher: Sequence[str] = (), **options: object
+    ) -> None:
         arguments = [f"--{name.replace('_', '-')}={value}" for name, value in options.items() if value is not None]
         inherited = {
             "RAY_AUTH_TOKEN": token,
@@ -63,7 +72,7 @@ class NodeProcess:
             "PYTHONPATH": os.pathsep.join(os.path.abspath(folder) for folder in sys.path),
         }
         self.process = subprocess.Popen(
-            [sys.executable, "-P", "-m", __name__, f"--parent={os.getpid()}", *arguments],
+            [*launcher, sys.executable, "-P", "-m", __name__, f"--parent={os.getpid()}", *arguments],
             env={**os.environ, **inherited, **environment},
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
@@ -104,7 +113,8 @@ def main() -> int:
     _adopt_orphans()
     folder = _private_folder()
     try:
-        _set_environment(folder, options.host)
+        options.host = options.host or (reach(options.join) if options.join else LOOPBACK)
+        _set_environment(folder)
         node = _start(options, folder)
         jobs = {"jobs": f"http://{node.webui_url}"} if options.jobs_port else {}
         print(json.dumps({"id": node.node_id, "address": node.gcs_address, "folder": str(folder), **jobs}), flush=True)
@@ -124,14 +134,24 @@ def main() -> int:
 def _parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m rayjt.runtime.node", description=__doc__)
     parser.add_argument("--join", metavar="HOST:PORT", help="the head's address; without it, this node is the head")
-    parser.add_argument("--host", default=LOOPBACK, help="this node's IP address (default: loopback only)")
+    parser.add_argument("--host", help="this node's IP address (default: the one facing the head, else loopback)")
     parser.add_argument("--port", type=int, default=0, help="the head's port (default: any free one)")
     parser.add_argument("--jobs-port", type=int, help="serve Ray's Jobs API, on loopback, at this port of the head")
     parser.add_argument("--cores", type=int, default=usable_cores())
     parser.add_argument("--memory", type=parse_size, help="the memory to offer, apart from the object store")
     parser.add_argument("--object-store", type=parse_size, help="the size of the object store")
+    parser.add_argument("--nodes-here", type=int, default=1, help="how many nodes share this machine's memory")
     parser.add_argument("--parent", type=int, metavar="PID", help="end when no longer a child of this process")
     return parser.parse_args()
+
+
+def _divide_memory(options: argparse.Namespace) -> tuple[int, int]:
+    """The memory to offer and the object store's size. Ray's own guess ignores a batch job's cgroup."""
+    usable = usable_memory() // options.nodes_here
+    shared = shutil.disk_usage("/dev/shm").free if os.path.isdir("/dev/shm") else _MACOS_OBJECT_STORE
+    store = options.object_store or min(int(0.3 * usable), int(0.9 * shared) // options.nodes_here)
+    store = max(store, _SMALLEST_OBJECT_STORE)
+    return options.memory or max(1, usable - store), store
 
 
 def _private_folder() -> Path:
@@ -139,7 +159,7 @@ def _private_folder() -> Path:
     return Path(tempfile.mkdtemp(prefix="rayjt-", dir=root if len(os.fsencode(root)) <= _LONGEST_FOLDER else "/tmp"))
 
 
-def _set_environment(folder: Path, host: str) -> None:
+def _set_environment(folder: Path) -> None:
     """Ray reads much of this once, on import."""
     token = users_token()
     if not token:
@@ -153,7 +173,6 @@ def _set_environment(folder: Path, host: str) -> None:
         "HOME": str(folder),
         "PYTHONUSERBASE": site.getuserbase(),
         "RAYJT_CACHE": str(jit.cache_root().absolute()),
-        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0" if host == LOOPBACK else "1",  # On Linux too, 0 means loopback.
     }
     os.environ.update({**_TUNING, **os.environ, **_QUIET, **ONE_BLAS_THREAD, **own})
 
@@ -173,6 +192,7 @@ def _start(options: argparse.Namespace, folder: Path) -> Any:
     elif utils.get_dashboard_dependency_error():
         raise Error("the job server needs an extra: pip install 'rayjt[jobs]'.")
     is_head = options.join is None
+    memory, object_store = _divide_memory(options)
     parameters = RayParams(
         gcs_address=options.join,
         gcs_server_port=options.port if is_head else None,
@@ -180,9 +200,9 @@ def _start(options: argparse.Namespace, folder: Path) -> Any:
         num_cpus=options.cores,
         num_gpus=0,
         resources={"TPU": 0},  # On finding one, Ray would ask a metadata address for its type.
-        memory=options.memory,
-        object_store_memory=options.object_store,
-        temp_dir=str(folder),
+        memory=memory,
+        object_store_memory=object_store,
+        temp_dir=str(folder / "ray"),  # Ray opens its own folder to all users.
         session_name="session",
         include_dashboard=bool(options.jobs_port),
         dashboard_host=LOOPBACK,
@@ -193,7 +213,7 @@ def _start(options: argparse.Namespace, folder: Path) -> Any:
     )
     kind = Node if options.jobs_port else NodeWithoutDashboard
     node = kind(parameters, head=is_head, shutdown_at_exit=False, ray_init_cluster=is_head)
-    utils.write_ray_address(node.gcs_address, str(folder))  # Else a job may join another Ray on this machine.
+    utils.write_ray_address(node.gcs_address, node.temp_dir)  # Else a job may join another Ray on this machine.
     return node
 
 

@@ -140,7 +140,7 @@ class _Link:
             connection.connect(self._node.wait()["address"], token)
         else:
             if self.target != "auto":
-                connection.check_reachable(self.target)
+                connection.reach(self.target)
             connection.connect(self.target)
 
     def is_up(self) -> bool:
@@ -162,8 +162,7 @@ class _Link:
         from rayjt.runtime import shipping
 
         if self._runtime_env is None:
-            modules = [] if self._node else shipping.modules_for(_on_node(node.id) for node in nodes)
-            self._runtime_env = {"py_modules": modules} if modules else {}
+            self._runtime_env = {} if self._node else shipping.runtime_env_for([_on_node(node.id) for node in nodes])
         return self._runtime_env
 
     def close(self) -> None:

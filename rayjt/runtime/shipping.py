@@ -1,7 +1,7 @@
 """Send rayjt's source to the nodes of a cluster that lack this very version of it."""
 
 import tempfile
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -26,8 +26,9 @@ def inspector() -> Callable[[list[str] | None], tuple[str, list[str]]]:
         digest = hashlib.sha256()
         package = find_spec("rayjt") if search_path is None else PathFinder.find_spec("rayjt", search_path)
         if package and package.origin:
-            for source in sorted(pathlib.Path(package.origin).parent.rglob("*.py")):
-                digest.update(source.read_bytes())
+            for source in sorted(pathlib.Path(package.origin).parent.rglob("*")):
+                if source.is_file() and "__pycache__" not in source.parts:
+                    digest.update(source.read_bytes())
         return digest.hexdigest(), [
             name for name in ("numpy", "numba", "scipy", "threadpoolctl") if not find_spec(name)
         ]
@@ -35,23 +36,35 @@ def inspector() -> Callable[[list[str] | None], tuple[str, list[str]]]:
     return inspect
 
 
-def modules_for(placements: Iterable[Any]) -> list[str]:
-    """The `py_modules` that work needs on the nodes named by these scheduling strategies: none, or rayjt."""
+def runtime_env_for(placements: list[Any]) -> dict[str, Any]:
+    """What work needs on the nodes that these scheduling strategies name: nothing, or rayjt."""
+    if _all_have_this_rayjt(placements, {}):
+        return {}
+    runtime_env = {"py_modules": [_upload()]}
+    if not _all_have_this_rayjt(placements, runtime_env):
+        raise Error(
+            "The Ray cluster's workers import another version of rayjt than this process does, from the folder that "
+            "the program runs in. Run it from another folder."
+        )
+    return runtime_env
+
+
+def _all_have_this_rayjt(placements: list[Any], runtime_env: dict[str, Any]) -> bool:
+    """Nodes that are lost meanwhile do not count."""
     import ray
 
-    task = ray.remote(num_cpus=0)(inspector())
+    task = ray.remote(num_cpus=0, runtime_env=runtime_env or None)(inspector())
     asked = [task.options(scheduling_strategy=placement).remote(None) for placement in placements]
     answered, _ = ray.wait(asked, num_returns=len(asked), timeout=_SECONDS_TO_INSPECT)
-    try:
-        answers = ray.get(answered)
-    except ray.exceptions.RayError as error:
-        raise Error(f"The Ray cluster could not run a task: {error}") from error
+    futures = [reference.future() for reference in answered]
+    answers = [future.result() for future in futures if future.exception() is None]
     if not answers:
-        raise Error(f"The Ray cluster started no worker in {_SECONDS_TO_INSPECT} s.")
+        cause = futures[0].exception() if futures else f"no worker started in {_SECONDS_TO_INSPECT} s."
+        raise Error(f"The Ray cluster could not run a task: {cause}")
     if missing := sorted({name for _, names in answers for name in names}):
         raise Error(f"Some nodes of the Ray cluster lack {', '.join(missing)}. Install rayjt on every node.")
     own_digest, _ = inspector()(None)
-    return [] if all(digest == own_digest for digest, _ in answers) else [_upload()]
+    return all(digest == own_digest for digest, _ in answers)
 
 
 def _upload() -> str:

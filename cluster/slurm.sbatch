@@ -1,0 +1,61 @@
+#!/usr/bin/env bash
+#SBATCH --job-name=rayjt
+#SBATCH --nodes=2
+#SBATCH --ntasks-per-node=1
+#SBATCH --exclusive
+#SBATCH --mem=0
+#SBATCH --no-kill
+#
+# Runs one rayjt command on a Ray cluster made of the job's nodes, and ends with the command's exit status:
+#
+#   sbatch --nodes=8 --time=2:00:00 cluster/slurm.sbatch calibrate pedigree.uai -o marginals.json
+#
+# PYTHON names an interpreter that has rayjt, at the same path on every node. Only the first node reads and writes files.
+set -euo pipefail
+
+python=${PYTHON:-python3}
+node=("$python" -P -m rayjt.runtime.node)
+others=$((SLURM_JOB_NUM_NODES - 1))
+on_others=(srun --exclude="$SLURMD_NODENAME" --ntasks-per-node=1 --whole --export=ALL)
+
+# The token is this job's alone. It travels in the environment, never on a command line or to a file.
+RAY_AUTH_TOKEN=$("$python" -c 'import secrets; print(secrets.token_hex(32))')
+export RAY_AUTH_TOKEN RAY_AUTH_MODE=token
+
+stop_nodes() { # Ending srun itself would kill the other nodes before they clear up.
+    scancel --quiet --signal=TERM "$SLURM_JOB_ID" || true
+    kill "${head_pid:-}" 2>/dev/null || true
+    wait
+}
+trap stop_nodes EXIT
+
+reports=$(mktemp -u)
+mkfifo -m 600 "$reports"
+exec 3<>"$reports"
+rm "$reports"
+
+await_node() { # Each node prints one line of JSON when it is up, or has failed.
+    if ! read -r -t 300 -u 3 report || [[ $report != *'"address"'* ]]; then
+        echo "A Ray node did not start: ${report:-no answer in five minutes}" >&2
+        exit 1
+    fi
+}
+
+host=127.0.0.1
+if ((others)); then # This node's address as the others see it; its name may resolve to loopback.
+    host=$("${on_others[@]}" --nodes=1 --ntasks=1 printenv SLURM_LAUNCH_NODE_IPADDR)
+fi
+"${node[@]}" --host "$host" >&3 &
+head_pid=$!
+await_node
+RAY_ADDRESS=$(sed -E 's/.*"address": "([^"]*)".*/\1/' <<<"$report")
+export RAY_ADDRESS
+
+if ((others)); then
+    # The job goes on if a node is lost: rayjt redoes that node's work elsewhere.
+    "${on_others[@]}" --nodes=$others --ntasks=$others --no-kill --kill-on-bad-exit=0 --wait=0 --quiet \
+        "${node[@]}" --join "$RAY_ADDRESS" >&3 &
+    for ((count = 0; count < others; count++)); do await_node; done
+fi
+
+"$python" -P -m rayjt "$@"

@@ -1,0 +1,166 @@
+import contextlib
+import ipaddress
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+
+import rayjt
+from rayjt.runtime.session import WORTH_RAY_SECONDS, Session, choose_target
+from rayjt.runtime.shipping import PACKAGE
+from tests.clusters import free_port
+
+# A user who imported Ray first, with settings of their own, and who holds a local session until told.
+DRIVER = """
+import json, os, signal, sys
+import ray
+from rayjt.runtime.pool import Pool
+before = dict(os.environ)
+
+def look(_, __):
+    import numpy, threadpoolctl, rayjt.jit
+    return str(rayjt.jit.cache_root()), [pool["num_threads"] for pool in threadpoolctl.threadpool_info()], sys.path
+
+pool = Pool("local", 1)
+cache, threads, path = next(pool.map(look, None, [0]))
+untouched = before == dict(os.environ) and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
+try:
+    print(json.dumps({
+        "cache": cache, "threads": threads, "untouched": untouched, "imports_from_here": os.getcwd() in path,
+        "address": ray.get_runtime_context().gcs_address,
+    }), flush=True)
+    sys.stdin.readline()
+except KeyboardInterrupt:
+    sys.exit(130)
+"""
+INTRUDER = """
+import sys
+from rayjt import Error
+from rayjt.runtime.session import Session
+try:
+    Session(sys.argv[1])
+except Error as error:
+    print(error)
+"""
+
+
+def python(program, *arguments, **environment):
+    command = [sys.executable, "-P", "-c", program, *arguments]
+    return subprocess.run(command, env=os.environ | environment, cwd="/", capture_output=True, text=True, timeout=120)
+
+
+def is_loopback(address):
+    return ipaddress.ip_address(address.ip.removeprefix("::ffff:")).is_loopback
+
+
+def sockets(processes):
+    for process in processes:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            yield from process.net_connections()
+
+
+def still_running(processes, seconds):
+    deadline = time.monotonic() + seconds
+    while True:
+        running = []
+        for process in processes:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                running += [process] if process.status() != psutil.STATUS_ZOMBIE else []
+        if not running or time.monotonic() > deadline:
+            return running
+        time.sleep(0.05)
+
+
+def test_the_default_rule(no_ray, monkeypatch):
+    assert choose_target(None, 0.9 * WORTH_RAY_SECONDS) == "off"
+    assert choose_target(None, WORTH_RAY_SECONDS) == "local"
+    monkeypatch.setenv("RAY_ADDRESS", "127.0.0.1:6379")
+    assert choose_target(None, 0) == "127.0.0.1:6379"
+    assert choose_target("off", 1e9) == "off"
+    monkeypatch.setenv("RAY_ADDRESS", "http://127.0.0.1:8265")
+    assert choose_target(None, 0) == "off"
+
+
+def test_work_in_process_never_imports_ray():
+    program = "import sys, rayjt.runtime.pool as p; print(*p.Pool().map(pow, 2, [3, 4]), 'ray' in sys.modules)"
+    assert python(program).stdout == "8 16 False\n"
+
+
+@pytest.mark.parametrize(
+    ("address", "message"),
+    [("locl", "must be off, local"), ("http://127.0.0.1:8265", "rayjt submit"), ("127.0.0.1:{}", "No Ray cluster")],
+)
+def test_a_wrong_address_is_a_clear_error(no_ray, address, message):
+    with pytest.raises(rayjt.Error, match=message):
+        Session(address.format(free_port()))
+
+
+@pytest.mark.parametrize("ending", ["exit", "ctrl-c", "kill -9"])
+def test_a_local_ray_is_private_and_quiet_and_leaves_nothing(ending, tmp_path_factory):
+    home, work, temporary = (tmp_path_factory.mktemp(name) for name in ("home", "work", "t"))
+    settings = {"HOME": str(home), "TMPDIR": str(temporary), "RAY_AUTH_MODE": "disabled", "RAYJT_CACHE": str(work)}
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    command = [sys.executable, "-P", "-c", DRIVER]
+    with subprocess.Popen(command, env=os.environ | settings, cwd=work, start_new_session=True, **pipes) as driver:
+        seen = json.loads(driver.stdout.readline())
+        processes = psutil.Process(driver.pid).children(recursive=True)
+        (raylet,) = (process for process in processes if process.name() == "raylet")
+        folder = Path(raylet.environ()["HOME"])
+        assert folder.stat().st_mode & 0o777 == 0o700
+        assert seen["untouched"] and not seen["imports_from_here"]
+        assert seen["cache"] == str(work) and seen["threads"] == [1]
+        found = list(sockets([psutil.Process(driver.pid), *processes]))
+        assert sum(socket.status == psutil.CONN_LISTEN for socket in found) >= 4
+        assert all(is_loopback(end) for socket in found for end in (socket.laddr, socket.raddr) if end)
+        if ending == "exit":
+            assert "token" in python(INTRUDER, seen["address"], RAY_AUTH_MODE="token", RAY_AUTH_TOKEN="wrong").stdout
+        else:
+            os.killpg(driver.pid, signal.SIGINT if ending == "ctrl-c" else signal.SIGKILL)
+        assert driver.communicate(timeout=60) == (b"", b"")
+    assert not still_running(processes, 30 if ending == "kill -9" else 0)
+    assert not folder.exists() and not list(home.iterdir()) and not list(temporary.iterdir())
+
+
+def test_sessions_share_one_ray_until_the_last_closes(local_ray, held_session):
+    with Session("local", 1) as first:
+        second = Session("local")
+        assert [node.id for node in first.nodes] == [node.id for node in local_ray.nodes]
+        assert choose_target(None, 0) == "off"
+        with pytest.raises(rayjt.InputError, match="one connection at a time"):
+            Session(f"127.0.0.1:{free_port()}")
+    first.close()
+    held_session.release()
+    assert second.is_open and not first.is_open
+    assert first.workers == 1 and second.nodes[0].object_store > 0
+    keeper = second._link._node.process
+    processes = psutil.Process(keeper.pid).children(recursive=True)
+    second.close()
+    assert not still_running(processes, 0) and keeper.returncode == 0
+
+
+def test_a_cluster_stays_on_loopback(three_nodes):
+    found = list(sockets(three_nodes.processes()))
+    assert found and all(is_loopback(end) for socket in found for end in (socket.laddr, socket.raddr) if end)
+
+
+def test_the_callers_ray_is_used_and_kept_and_is_sent_this_rayjt(three_nodes, tmp_path):
+    shutil.copytree(PACKAGE, tmp_path / "rayjt", ignore=shutil.ignore_patterns("__pycache__"))
+    (tmp_path / "rayjt" / "only_here.py").write_text("ANSWER = 42")
+    (tmp_path / ".gitignore").write_text("*")
+    program = """
+import importlib, sys, ray
+from rayjt.runtime.pool import Pool
+ray.init(sys.argv[1])
+with Pool(workers=1) as pool:
+    print(*pool.map(lambda *_: importlib.import_module("rayjt.only_here").ANSWER, None, [0]), pool.engine)
+print(ray.get(ray.put("still up")))
+"""
+    result = python(program, three_nodes.address, PYTHONPATH=str(tmp_path), RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0")
+    assert result.stdout == "42 ray\nstill up\n", result.stderr

@@ -1,0 +1,177 @@
+import http.client
+import json
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+
+import rayjt
+from rayjt.cli import COMMANDS, application, main
+from rayjt.cli.job_files import JobFiles, roles
+from rayjt.runtime.job_protocol import package
+from rayjt.runtime.job_server import JobServer
+from rayjt.runtime.jobs import Job
+from tests.clusters import free_port
+
+RAIN = """network rain {}
+variable rain { type discrete [2] { drizzle, dry }; }
+variable grass { type discrete [2] { sodden, parched }; }
+probability (rain) { table 0.2, 0.8; }
+probability (grass | rain) { (drizzle) 0.9, 0.1; (dry) 0.1, 0.9; }
+"""
+
+
+@pytest.fixture(autouse=True)
+def in_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def submit(three_nodes, capsys):
+    def run(*words):
+        status = main(["submit", "--address", three_nodes.jobs, *words])
+        return status, *capsys.readouterr()
+
+    return run
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 90
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.1)
+
+
+def job_folders(cluster):
+    return list(Path(cluster.folders[0]).glob("ray/session/rayjt-*"))
+
+
+def test_every_file_that_a_command_names_has_a_role():
+    found = {}
+    for command in application(set(COMMANDS) - {"submit"}).commands.values():
+        for parameter in command.params:
+            if parameter.param_type_name == "argument" or "FILE" in (parameter.metavar or ""):
+                name = parameter.metavar if parameter.param_type_name == "argument" else parameter.opts[0]
+                found.setdefault(roles(parameter), set()).add(name)
+    assert found == {
+        (True, False): {"MODEL", "CASES", "DATA", "--evidence", "--order"},
+        (False, True): {"OUT", "--output", "--plot", "--report", "--trace", "--save-model"},
+        (True, True): {"--checkpoint"},
+    }
+
+
+def test_only_files_are_renamed():
+    Path("-a.bif").write_text(RAIN)
+    files = JobFiles()
+    words = files.translate(["calibrate", "-e-a.bif=x", "--order=a,b", "-o", "-", "--report=r.html", "--", "-a.bif"])
+    assert files.inputs == {words[-1]: "-a.bif"} and list(files.outputs.values()) == ["r.html"]
+    assert {"-a.bif=x", "a,b", "-", *files.outputs} < set(words)
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["--", "calibrate", "absent.bif"], "no such file"),
+        (["--", "calibrate", "rain.bif", "-o", "rain.bif"], "one of the inputs"),
+        (["--", "calibrate", "rain.bif", "-o", "absent/out.json"], "no folder"),
+        (["--", "calibrate", "rain.bif", "--efort=2"], "No such option"),
+        (["--", "calibrat", "rain.bif"], "Did you mean 'calibrate'"),
+        (["--fetch", "../elsewhere"], "not a job's name"),
+        ([], "Give a command"),
+    ],
+)
+def test_a_wrong_command_is_refused_before_the_cluster_is_asked(words, message, capsys):
+    Path("rain.bif").write_text(RAIN)
+    assert main(["submit", "--address", f"http://127.0.0.1:{free_port()}", *words]) == 2
+    assert message in capsys.readouterr().err
+
+
+def test_no_server_is_a_clear_error(capsys):
+    assert main(["submit", "--address", f"http://127.0.0.1:{free_port()}", "--", "plan", "example:asia"]) == 1
+    assert "No Ray job server answers" in capsys.readouterr().err
+
+
+def test_a_request_without_the_token_is_refused(three_nodes, submit, monkeypatch, tmp_path):
+    for method, path in (("POST", "/api/jobs/"), ("GET", f"/api/v0/logs?node_id={three_nodes.head}")):
+        connection = http.client.HTTPConnection(three_nodes.jobs.removeprefix("http://"))
+        connection.request(method, path, json.dumps({"entrypoint": "true"}))
+        assert connection.getresponse().status == 401
+        connection.close()
+    with monkeypatch.context() as patch:
+        patch.setenv("RAY_AUTH_TOKEN", "wrong")
+        status, _, error = submit("--", "plan", "example:asia")
+        assert status == 1 and "refused the token" in error
+        patch.delenv("RAY_AUTH_TOKEN")
+        patch.delenv("RAY_AUTH_TOKEN_PATH", raising=False)
+        patch.setenv("HOME", str(tmp_path))
+        assert "needs a token" in submit("--", "plan", "example:asia")[2]
+
+
+def test_a_job_returns_the_right_files_and_leaves_nothing_on_the_cluster(three_nodes, submit):
+    model = Path("my $(model); 'é'.bif")
+    subprocess.run(["git", "init", "--quiet"], check=True)
+    Path(".gitignore").write_text("*")
+    model.write_text(RAIN)
+    Path("seen.json").write_text('{"grass": "sodden"}')
+    Path("results").mkdir()
+    words = ["calibrate", str(model), "--evidence", "seen.json", "-q", "rain", "-o", "results/answer.json"]
+    status, output, notes = submit("--", *words, "--trace", "timeline.json")
+    assert (status, output) == (0, ""), notes
+    answer = json.loads(Path("results/answer.json").read_text())
+    assert answer["marginals"]["rain"]["drizzle"] == pytest.approx(0.18 / 0.26)
+    assert answer["run"]["engine"] == "ray"
+    assert json.loads(Path("timeline.json").read_text())["traceEvents"]
+
+    job, server = notes.split()[1].rstrip("."), JobServer(three_nodes.jobs)
+    wait_until(lambda: server.describe(job)["status"] == "SUCCEEDED")
+    assert not job_folders(three_nodes)
+    assert not any(server.lease_package(package(job, subject)) for subject in ("request", 0, 1, "fetched"))
+    logs = [
+        path for folder in three_nodes.folders for path in Path(folder).glob("ray/session/logs/**/*") if path.is_file()
+    ]
+    kept = json.dumps(server.describe(job)).encode() + b"".join(path.read_bytes() for path in logs)
+    assert len(logs) > 10
+    assert not [word for word in (b"$(model)", b"seen.json", b"answer.json", b"sodden", b"drizzle") if word in kept]
+
+
+def test_a_detached_job_with_an_input_of_over_100_mb(three_nodes, submit, monkeypatch, tmp_path):
+    header, rest = RAIN.split("\n", 1)
+    Path("padded.bif").write_text(header + "\n" + ("// " + "x" * 10**6 + "\n") * 110 + rest)
+    status, output, _ = submit("--detach", "--", "convert", "padded.bif", "rain.uai")
+    job = output.strip()
+    assert status == 0 and submit("--status", job)[1].startswith("running")
+    wait_until(lambda: "finished with exit status 0" in submit("--status", job)[1])
+    assert not Path("rain.uai").exists() and job_folders(three_nodes)
+
+    monkeypatch.chdir(tmp_path.parent)
+    assert submit("--fetch", job)[0] == 0
+    Path(tmp_path, "rain.bif").write_text(RAIN)
+    rayjt.save(rayjt.load(tmp_path / "rain.bif"), tmp_path / "expected.uai")
+    assert (tmp_path / "rain.uai").read_text() == (tmp_path / "expected.uai").read_text()
+    wait_until(lambda: "they were fetched" in submit("--fetch", job)[2])
+
+
+def test_a_failure_passes_on_its_status_and_names_the_users_file(submit):
+    Path("models").mkdir()
+    Path("models/cut.bif").write_text(RAIN[:90])
+    Path("answer.json").write_text("earlier")
+    status, _, notes = submit("--", "calibrate", "models/cut.bif", "-o", "answer.json")
+    assert status == 2 and "Error: models/cut.bif, line" in notes
+    assert Path("answer.json").read_text() == "earlier"
+
+
+def test_progress_arrives_and_a_cancelled_job_leaves_nothing(three_nodes, submit):
+    job = submit("--detach", "--", "sample", "example:asia", "-n", str(10**10), "--ray=off", "-o", "many.csv")[
+        1
+    ].strip()
+    wait_until(lambda: Job(JobServer(three_nodes.jobs), job).state().progress[0] != "starting")
+    assert submit("--cancel", job)[0] == 0
+    wait_until(lambda: not job_folders(three_nodes))
+    assert not list(Path().iterdir())
+
+
+def test_a_result_that_nobody_fetches_expires(three_nodes, submit):
+    job = submit("--detach", "--keep-hours=0.0001", "--", "convert", "example:asia", "asia.bif")[1].strip()
+    wait_until(lambda: "expired" in submit("--status", job)[2])
+    assert not job_folders(three_nodes)
