@@ -6,14 +6,16 @@ ends far above it. The kernel changes only at those doublings.
 """
 
 import math
+from collections.abc import Sequence
 from statistics import NormalDist
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from rayjt.jit import entry, inlined
 from rayjt.structure.bits import random_unit
 from rayjt.structure.decomposable.chordal import size_of
+from rayjt.structure.decomposable.landmarks import Landmarks, copy_graph, frozen, jump, no_landmarks, note
 from rayjt.structure.decomposable.walk import Walker, move_table, wander
 
 MOST_RUNGS = 14
@@ -32,18 +34,27 @@ class Ladder(NamedTuple):
     steps: np.ndarray
     known: np.ndarray
     found: np.ndarray
+    landmarks: Landmarks
+    seen: Landmarks
     #: Moves made, and summed chances of a trade with the next replica, in the `sweeps` since the last tuning.
     made: np.ndarray
     trades: np.ndarray
     sweeps: np.ndarray
 
 
+def restored(fields: Sequence[Any]) -> Ladder:
+    """A ladder from its fields, which a checkpoint gives back as plain lists."""
+    ladder = Ladder(*fields)
+    return ladder._replace(landmarks=Landmarks(*ladder.landmarks), seen=Landmarks(*ladder.seen))
+
+
 def first_ladder(graph: np.ndarray, log_score: float, sweep_steps: int, tempered: bool) -> Ladder:
     """One replica at the posterior, and a scout that takes no steps unless `tempered`."""
     steps = _shares(1, sweep_steps) if tempered else np.array([sweep_steps, 0])
     known = np.stack([move_table(_SLOTS_A_VARIABLE * len(graph) if tempered else 1)] * 2)
+    tables = known, known.copy(), no_landmarks(graph, tempered), no_landmarks(graph, tempered)
     counts = np.zeros(2), np.zeros(2), np.zeros(1, np.int64)
-    return Ladder(np.stack([graph] * 2), np.full(2, log_score), np.ones(2), steps, known, known.copy(), *counts)
+    return Ladder(np.stack([graph] * 2), np.full(2, log_score), np.ones(2), steps, *tables, *counts)
 
 
 @entry
@@ -55,13 +66,15 @@ def climb(ladder: Ladder, walker: Walker, rng: np.ndarray, graphs: np.ndarray, l
             rise, made = wander(graph, walker, rng, ladder.steps[r], ladder.betas[r], known, found)
             ladder.log_scores[r] += rise
             ladder.made[r] += made
+            if len(ladder.seen.graphs):
+                note(ladder.seen, graph, ladder.log_scores[r])
+        if len(ladder.landmarks.graphs):
+            ladder.log_scores[0] = jump(ladder.landmarks, ladder.graphs[0], ladder.log_scores[0], rng)
         for r in range(ladder.sweeps[0] & 1, len(ladder.betas) - 2, 2):
             _offer_trade(ladder, walker.hot_log_odds, rng, r)
         ladder.sweeps[0] += 1
         log_scores[sample] = ladder.log_scores[0]
-        for u in range(graphs.shape[1]):
-            for w in range(graphs.shape[2]):
-                graphs[sample, u, w] = ladder.graphs[0, u, w]
+        copy_graph(ladder.graphs[0], graphs[sample])
 
 
 @inlined
@@ -107,6 +120,8 @@ def retuned(ladder: Ladder, sweep_steps: int, steps_taken: int) -> Ladder:
         steps=_shares(rungs, sweep_steps),
         known=ladder.found[sources],
         found=ladder.found[sources],
+        landmarks=frozen(ladder.seen),
+        seen=ladder.seen,
         made=np.zeros(rungs + 1),
         trades=np.zeros(rungs + 1),
         sweeps=np.zeros(1, np.int64),

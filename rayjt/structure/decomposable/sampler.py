@@ -10,7 +10,7 @@ from rayjt.model.errors import InputError
 from rayjt.model.network import Model
 from rayjt.structure.bits import generator, pack
 from rayjt.structure.dataset import Dataset, standardise
-from rayjt.structure.decomposable.ladder import Ladder, climb, cool_scout, first_ladder, retuned
+from rayjt.structure.decomposable.ladder import climb, cool_scout, first_ladder, restored, retuned
 from rayjt.structure.decomposable.parameters import HyperDirichlet, HyperInverseWishart
 from rayjt.structure.decomposable.potential import Callback
 from rayjt.structure.decomposable.scores import gaussian_scores, multinomial_scores, prior_scores, scorer_for
@@ -63,10 +63,10 @@ class DecomposableSampler:
         graph = pack(random_graph(self._law, np.random.default_rng(seed)))
         ladder = first_ladder(graph, log_score(graph, self._walker()), self._sweep_steps, self._tempered)
         self._threads.callback.check()
-        return {"ladder": ladder._asdict(), "rng": generator(seed), "strides": 0}
+        return {"ladder": ladder, "rng": generator(seed), "strides": 0}
 
     def advance(self, state: State) -> Visits:
-        ladder = Ladder(**state["ladder"])
+        ladder = restored(state["ladder"])
         stretch = 1 << max(0, state["strides"].bit_length() - 1)
         cool_scout(ladder, (state["strides"] % stretch + 1) / stretch)
         graphs = np.empty((self._stride_sweeps, *ladder.graphs.shape[1:]), np.int64)
@@ -79,7 +79,7 @@ class DecomposableSampler:
     def adapt(self, state: State, strides: int) -> None:
         if self._tempered:
             steps_taken = strides * self._stride_sweeps * self._sweep_steps
-            state["ladder"] = retuned(Ladder(**state["ladder"]), self._sweep_steps, steps_taken)._asdict()
+            state["ladder"] = retuned(restored(state["ladder"]), self._sweep_steps, steps_taken)
 
     def parameter_means(self, graph: np.ndarray, states: Sequence[State]) -> Parameters:
         return self._posterior.means(graph) if self._posterior else {}

@@ -1,0 +1,78 @@
+"""Jumps between good graphs that a chain has already seen.
+
+From any graph of a fixed set, draw another from the posterior restricted to that set. This is a Gibbs step, so it
+keeps the posterior; and with few variables, where the set holds most of the mass, it makes samples nearly independent.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from rayjt.jit import helper
+from rayjt.structure.bits import fold, random_unit
+
+#: With more variables than this, a chain hardly ever sees a graph twice.
+MOST_VARIABLES = 32
+
+
+class Landmarks(NamedTuple):
+    """A hash table of graphs. An empty slot has the log score −∞."""
+
+    graphs: np.ndarray
+    log_scores: np.ndarray
+    #: Running sums of the graphs' weights, as of `frozen`.
+    cumulative: np.ndarray
+
+
+def no_landmarks(graph: np.ndarray, wanted: bool) -> Landmarks:
+    slots = min(2048, 4 ** len(graph)) if wanted and len(graph) <= MOST_VARIABLES else 0
+    return Landmarks(np.zeros((slots, *graph.shape), np.int64), np.full(slots, -np.inf), np.zeros(slots))
+
+
+def frozen(seen: Landmarks) -> Landmarks:
+    """A copy to jump within."""
+    weights = np.exp(seen.log_scores - seen.log_scores.max(initial=-np.inf))
+    return Landmarks(seen.graphs.copy(), seen.log_scores.copy(), np.cumsum(weights))
+
+
+@helper
+def note(seen: Landmarks, graph: np.ndarray, log_score: float) -> None:
+    """Of two graphs that want one slot, the better stays."""
+    slot = _slot(seen, graph)
+    if log_score > seen.log_scores[slot]:
+        seen.log_scores[slot] = log_score
+        copy_graph(graph, seen.graphs[slot])
+
+
+@helper
+def jump(landmarks: Landmarks, graph: np.ndarray, log_score: float, rng: np.ndarray) -> float:
+    """Jump in place if `graph` is a landmark. Return its log score afterwards."""
+    slot = _slot(landmarks, graph)
+    if landmarks.log_scores[slot] == -np.inf:
+        return log_score
+    for u in range(len(graph)):
+        if graph[u, 0] != landmarks.graphs[slot, u, 0]:
+            return log_score
+    point = random_unit(rng) * landmarks.cumulative[-1]
+    slot, step = 0, len(landmarks.cumulative) // 2
+    while step:
+        if landmarks.cumulative[slot + step - 1] < point:
+            slot += step
+        step //= 2
+    copy_graph(landmarks.graphs[slot], graph)
+    return landmarks.log_scores[slot]
+
+
+@helper
+def copy_graph(source: np.ndarray, target: np.ndarray) -> None:
+    for u in range(len(source)):
+        for w in range(source.shape[1]):
+            target[u, w] = source[u, w]
+
+
+@helper
+def _slot(landmarks: Landmarks, graph: np.ndarray) -> int:
+    key = 0
+    for u in range(len(graph)):
+        key = fold(key ^ graph[u, 0] ^ 0x2D358DCCAA6C78A5, 0x4B33A62ED433D4A3)
+    return key & (len(landmarks.log_scores) - 1)
