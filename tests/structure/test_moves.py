@@ -1,0 +1,133 @@
+"""Each move keeps the graph chordal, is scored as the whole graph is, and leaves the law as it was."""
+
+from functools import cache
+
+import networkx as nx
+import numpy as np
+import pytest
+from scipy.stats import chi2
+
+from rayjt.structure.bits import generator, pack, unpack
+from rayjt.structure.decomposable.ladder import climb, first_ladder, retuned
+from rayjt.structure.decomposable.potential import Callback
+from rayjt.structure.decomposable.scores import gaussian_scores, multinomial_scores, prior_scores, scorer_for
+from rayjt.structure.decomposable.start import random_graph
+from rayjt.structure.decomposable.walk import MIXED, PROPOSALS, log_score, walker_for
+from rayjt.structure.law import graph_law
+from tests.structure.whole_scores import (
+    chained_rows,
+    chordal_graphs,
+    gaussian_set_score,
+    multinomial_set_score,
+    normalised,
+    whole_score,
+)
+
+
+def uneven(clique):
+    return 0.25 * np.sin(sum((ord(name) - 96) ** 2 for name in clique))
+
+
+@cache
+def exact_law():
+    def set_score(members):
+        return uneven(["abcde"[member] for member in members])
+
+    return normalised([whole_score(graph, set_score, 0.45) for graph in chordal_graphs(5)])
+
+
+def run(ladder, walker, samples, seed=0):
+    graphs, log_scores = np.empty((samples, *ladder.graphs.shape[1:]), np.int64), np.empty(samples)
+    climb(ladder, walker, generator(np.random.SeedSequence(seed)), graphs, log_scores)
+    return graphs, log_scores
+
+
+def assert_frequencies(graphs, probabilities):
+    digits = 32 ** np.arange(5)
+    counts = np.bincount(
+        np.searchsorted(codes := np.sort(pack(chordal_graphs(5))[..., 0] @ digits), graphs[..., 0] @ digits)
+    )
+    assert np.isin(graphs[..., 0] @ digits, codes).all()
+    expected = len(graphs) * probabilities[np.argsort(pack(chordal_graphs(5))[..., 0] @ digits)]
+    assert np.count_nonzero(counts) == 822
+    assert ((counts - expected) ** 2 / expected).sum() < chi2.isf(1e-5, 821)
+
+
+@pytest.mark.parametrize("proposal", PROPOSALS)
+def test_each_move_visits_the_822_graphs_with_the_laws_frequencies(proposal):
+    law = graph_law("abcde", 0.45, potential=uneven)
+    callback = Callback(law)
+    scorer = scorer_for(prior_scores(law), callback.address)
+    ladder = first_ladder(pack(np.zeros((5, 5), bool)), 0.0, 250, tempered=False)
+    ladder = ladder._replace(known=np.zeros((2, 200, 5), np.int16), found=np.zeros((2, 200, 5), np.int16))
+    run(ladder, walker_for(scorer), 100)
+    ladder.known[:] = ladder.found
+    # Most kinds keep the number of edges, and need a few flips to reach every graph.
+    graphs, _ = run(ladder, walker_for(scorer, {"flip": 1} | {proposal: 3}), 40_000, seed=1)
+    assert len(chordal_graphs(5)) == 822
+    assert_frequencies(graphs, exact_law())
+    ladder.made[:] = 0
+    for graph in pack(chordal_graphs(5)[::40]):
+        ladder.graphs[0] = graph
+        run(ladder, walker_for(scorer, {proposal: 1}), 1)
+    assert ladder.made[0] > 50
+
+
+@pytest.mark.parametrize("jumps", [False, True])
+def test_trades_and_jumps_keep_the_law(jumps):
+    law = graph_law("abcde", 0.45, potential=uneven)
+    callback = Callback(law)
+    walker = walker_for(scorer_for(prior_scores(law), callback.address))._replace(hot_log_odds=-1.0)
+    ladder = first_ladder(pack(np.zeros((5, 5), bool)), 0.0, 300, tempered=True)
+    run(ladder, walker, 2000)
+    ladder.made[:] = 0
+    ladder = retuned(ladder, 300, 10**6)
+    ladder.betas[:] = 1, 0.5, 0.1, 1
+    if not jumps:
+        ladder.landmarks.log_scores[:] = -np.inf
+    graphs, _ = run(ladder, walker, 40_000, seed=1)
+    assert ladder.trades[:2].min() > 1000
+    assert_frequencies(graphs, exact_law())
+
+
+def gaussian_case(law):
+    rows = chained_rows(12, len(law.variables))
+    standard = (rows - rows.mean(axis=0)) / rows.std(axis=0, ddof=1)
+    return gaussian_scores(standard.T @ standard, 11, 4.5, law), gaussian_set_score(rows, 4.5)
+
+
+def multinomial_case(law):
+    """Tables both small enough for bit planes, and far too large."""
+    levels = np.resize([2, 3, 2, 40, 300], len(law.variables))
+    rows = np.random.default_rng(0).integers(levels, size=(70, len(levels)))
+    return multinomial_scores(rows.T, levels, 2.5, law), multinomial_set_score(rows, levels, 2.5)
+
+
+@pytest.mark.parametrize("case", [gaussian_case, multinomial_case])
+@pytest.mark.parametrize(("count", "proposal"), [*((7, name) for name in PROPOSALS[1:]), (70, None), (128, None)])
+def test_local_ratios_are_differences_of_whole_scores(case, count, proposal):
+    law = graph_law([str(number) for number in range(count)], 0.4)
+    scores, set_score = case(law)
+    scorer = scorer_for(scores, cache_bits=6)
+    ladder = first_ladder(pack(np.zeros((count, count), bool)), 0.0, 6 * count**2, tempered=False)
+    ladder.betas[0] = 0.02
+    walker = walker_for(scorer, {"flip": 1} | {proposal: 3} if proposal else MIXED)._replace(hot_log_odds=-count / 70)
+    graphs, log_scores = run(ladder, walker, 8 if proposal else 2)
+    empty = whole_score(np.zeros((count, count), bool), set_score, 0.4)
+    for bitsets, running in zip(graphs, log_scores):
+        graph = unpack(bitsets, count)
+        assert nx.is_chordal(nx.from_numpy_array(graph))
+        assert running == pytest.approx(whole_score(graph, set_score, 0.4) - empty, abs=1e-6)
+        assert running == pytest.approx(log_score(bitsets, walker), abs=1e-6)
+    assert ladder.made[0] > 100
+
+
+def test_starts_are_chordal_allowed_and_apart():
+    law = graph_law(
+        "abcdefgh", require=["a b".split(), "b c".split(), "c d".split(), "d a".split()], forbid=[("a", "c")]
+    )
+    starts = [random_graph(law, np.random.default_rng(seed)) for seed in range(8)]
+    for graph in starts:
+        assert nx.is_chordal(nx.from_numpy_array(graph))
+        assert graph[law.required].all() and not graph[law.forbidden].any()
+    assert len({graph.tobytes() for graph in starts}) > 4

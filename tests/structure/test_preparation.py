@@ -1,0 +1,113 @@
+"""Tables as people save them."""
+
+import logging
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+
+from rayjt import InputError, TooLarge
+from rayjt.structure.preparation import prepare
+
+NUMBERS = np.round(np.random.default_rng(0).normal(0, 900, (30, 3)), 2)
+FRAME = pd.DataFrame(NUMBERS, columns=["a", "b", "c"])
+CLEAN = FRAME.to_csv(index=False)
+
+
+def from_text(tmp_path, text, **options):
+    (tmp_path / "data.csv").write_text(text, encoding="utf-8")
+    return prepare(tmp_path / "data.csv", **options)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN,
+        CLEAN.replace(",", ";").replace(".", ","),
+        CLEAN.replace(",", "\t").replace("-", "−"),
+        CLEAN.replace(",", ", ").replace(" b, c", "b,c"),
+        CLEAN.replace("\n", ",,\n") + ",,,,\n",
+        FRAME.map("{:,.2f}".format).to_csv(index=False),
+        FRAME.map(lambda number: f"{number}%").to_csv(index=False),
+    ],
+)
+def test_spellings_of_the_same_numbers(tmp_path, text):
+    data = from_text(tmp_path, text)
+    assert (data.variables, data.family) == (("a", "b", "c"), "gaussian")
+    assert np.array_equal(data.values, NUMBERS.T)
+
+
+def test_frames_arrays_and_parquet(tmp_path):
+    FRAME.to_parquet(tmp_path / "data.parquet")
+    for source in (FRAME, pl.from_pandas(FRAME), FRAME.to_dict("list"), NUMBERS, tmp_path / "data.parquet"):
+        assert np.array_equal(prepare(source).values, NUMBERS.T)
+    assert prepare(FRAME, columns=["c", "a", "b"], ignore=["b"]).variables == ("c", "a")
+
+
+def test_labels_are_the_datas_own(tmp_path):
+    data = from_text(tmp_path, "kids,code,grade\n" + "0,10,low\n1,02,None\n3+,10,'=high\n" * 3)
+    assert data.labels == (("0", "1", "3+"), ("02", "10"), ("=high", "None", "low"))
+    grades = pd.Categorical(["low", "high"] * 2, ["low", "mid", "high"], ordered=True)
+    typed = prepare(pd.DataFrame({"grade": grades, "flag": [True, False] * 2, "n": [1.0, 2, 2, None]}))
+    assert typed.labels == (("low", "high"), ("False", "True"), ("1", "2")) and typed.has_missing
+
+
+@pytest.mark.parametrize(
+    ("frame", "family", "note"),
+    [
+        (FRAME, "gaussian", "measurement"),
+        (FRAME > 0, "multinomial", "categorical"),
+        (np.sign(FRAME // 900), "multinomial", "--family copula"),
+        (FRAME.assign(c=["m", "f"] * 15), "copula", "'c' has few values"),
+        (FRAME.mask(FRAME > 1000), "copula", "missing cells"),
+    ],
+)
+def test_the_family_is_chosen_and_said(caplog, frame, family, note):
+    with caplog.at_level(logging.INFO, "rayjt"):
+        data = prepare(frame)
+    assert (data.family, data.rows) == (family, 30)
+    assert f"Family {family}" in caplog.text and note in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("frame", "options", "cause"),
+    [
+        (FRAME.assign(b=7), {}, r"'b' is constant \(always 7\)"),
+        (FRAME.assign(b=None), {}, "'b' is empty"),
+        (FRAME.assign(b=range(30)), {}, "'b' looks like an identifier"),
+        (FRAME.assign(patient_id=np.arange(30) ** 2), {}, "'patient_id' looks like an identifier"),
+        (FRAME.assign(b=[f"P{n}" for n in range(30)]), {}, "'b' looks like an identifier"),
+        (FRAME.assign(b=[*NUMBERS[:29, 1], "twelve"]), {}, "line 31: column 'b' has 'twelve' among numbers"),
+        (FRAME.assign(b=["o", *[0, 1] * 14, 1]), {}, "line 2: column 'b' has 'o' among numbers"),
+        (FRAME.assign(b=[np.inf, *NUMBERS[1:, 1]]), {}, "line 2: column 'b' has an infinite value"),
+        (FRAME.assign(b=["red", "green", "blue"] * 10), {}, "'a' holds measurements, but 'b' holds labels"),
+        (FRAME.assign(b=["Yes", "yes", "no"] * 10), {}, "both 'Yes' and 'yes'"),
+        (FRAME.assign(b=["NA", *NUMBERS[1:, 1]]), {"family": "gaussian"}, "line 2: column 'b' has a missing cell"),
+        (FRAME.assign(b=["y", "n"] * 15), {"family": "gaussian"}, "'b' holds labels"),
+        (FRAME, {"family": "multinomial"}, "not a category"),
+        (FRAME, {"ignore": ["A"]}, "Did you mean 'a'"),
+        (FRAME.set_axis(["1.5", "2.5", "3"], axis=1), {}, "Add a row of column names"),
+        (FRAME[:1], {}, "at least 2 rows"),
+        (FRAME[["a"]], {}, "at least 2 variables"),
+    ],
+)
+def test_the_cause_is_named(tmp_path, frame, options, cause):
+    with pytest.raises(InputError, match=cause):
+        from_text(tmp_path, frame.to_csv(index=False), **options)
+
+
+def test_a_comma_that_could_mean_either_is_refused(tmp_path):
+    with pytest.raises(InputError, match="decimals or thousands"):
+        from_text(tmp_path, "a;b\n1,234;987\n2,500;1,001\n3;4\n")
+
+
+def test_words_for_missing_cells_can_be_chosen(tmp_path):
+    text = "a,b\n" + "NA,x\nlow,y\n-99,y\n" * 2
+    assert from_text(tmp_path, text).labels[0] == ("-99", "low")
+    assert from_text(tmp_path, text, missing=["-99"]).labels[0] == ("NA", "low")
+
+
+def test_too_many_variables_are_refused():
+    with pytest.raises(TooLarge, match="5,001 variables"):
+        prepare(np.zeros((2, 5001)))
