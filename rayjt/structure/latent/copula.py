@@ -8,7 +8,7 @@ import numpy as np
 
 from rayjt.jit import entry, helper
 from rayjt.model.network import Model
-from rayjt.structure.bits import generator, list_members, pack
+from rayjt.structure.bits import list_members, pack
 from rayjt.structure.dataset import Dataset
 from rayjt.structure.decomposable.chordal import take_most_joined
 from rayjt.structure.decomposable.scores import gaussian_scores
@@ -16,7 +16,7 @@ from rayjt.structure.general import gaussian
 from rayjt.structure.general.constraints import rules_of
 from rayjt.structure.general.wishart import Position, Target
 from rayjt.structure.latent.ranks import first_latent, ranks_of, redraw_latent
-from rayjt.structure.latent.rounds import ChordalChain, first_chordal_state, joined, sweep_steps
+from rayjt.structure.latent.rounds import GUIDE_EFFORT, ChordalChain, first_chordal_state, joined, sweep_steps
 from rayjt.structure.law import GraphLaw
 from rayjt.structure.sampler import Parameters, Settings, State, Visits
 from rayjt.structure.variates import random_chi_square, random_normal
@@ -106,13 +106,12 @@ class DecomposableCopula(_Copula):
     exact = True
 
     def __init__(self, data: Dataset, law: GraphLaw, settings: Settings) -> None:
-        super().__init__(data, law, settings, sweep_steps(law) * 1e-7)
+        super().__init__(data, law, settings, (1 + GUIDE_EFFORT) * sweep_steps(law) * 4e-8)
         self._scores = gaussian_scores(np.eye(len(data.variables)), data.rows - 1, self._delta, law)
         self.description = f"The rank likelihood under the hyper inverse Wishart law, with delta = {self._delta:g}."
 
     def _first_state(self, seed: np.random.SeedSequence) -> State:
-        chordal = first_chordal_state(self._law, self._settings, seed)
-        return {**chordal, "rng": generator(seed), "precision": np.eye(len(self._law.variables))}
+        return {**first_chordal_state(self._law, seed), "precision": np.eye(len(self._law.variables))}
 
     def advance(self, state: State) -> Visits:
         chain, visits = self._chain(state), []
@@ -129,7 +128,10 @@ class DecomposableCopula(_Copula):
         self._chain(state).adapt()
 
     def _chain(self, state: State) -> ChordalChain:
-        return ChordalChain(state, self._law, self._settings, self._scores._replace(scatter=state["scatter"]))
+        if state["guide"] is None:
+            state["frozen"] = state["scatter"].copy()
+        live, frozen = (self._scores._replace(scatter=state[name]) for name in ("scatter", "frozen"))
+        return ChordalChain(state, self._law, self._settings, live, frozen)
 
 
 @entry

@@ -10,7 +10,7 @@ from itertools import islice
 import numpy as np
 
 from rayjt.model.network import Model
-from rayjt.structure.bits import generator, pack
+from rayjt.structure.bits import pack
 from rayjt.structure.dataset import Dataset
 from rayjt.structure.decomposable.counting import Cases, cases_of
 from rayjt.structure.decomposable.parameters import HyperDirichlet
@@ -94,12 +94,11 @@ class DecomposableImputing(_Imputing):
         )
 
     def start(self, seed: np.random.SeedSequence) -> State:
-        chordal = first_chordal_state(self._law, self._settings, seed)
-        return {**chordal, "rng": generator(seed), "filled": self._first_filling(seed)}
+        return {**first_chordal_state(self._law, seed), "filled": self._first_filling(seed)}
 
     def advance(self, state: State) -> Visits:
         cases, visits = self._cases(state["filled"]), []
-        chain = ChordalChain(state, self._law, self._settings, self._prior._replace(cases=cases))
+        chain = self._chain(state, cases)
         chain.begin_stride()
         for _ in range(self._rounds):
             visits.append(chain.run(8 if len(self._levels) <= 12 else 1))
@@ -108,7 +107,13 @@ class DecomposableImputing(_Imputing):
         return joined(visits)
 
     def adapt(self, state: State, strides: int) -> None:
-        ChordalChain(state, self._law, self._settings, self._prior._replace(cases=self._cases(state["filled"]))).adapt()
+        self._chain(state, self._cases(state["filled"])).adapt()
+
+    def _chain(self, state: State, cases: Cases) -> ChordalChain:
+        if state["guide"] is None:
+            state["frozen"] = state["filled"].copy()
+        live, frozen = (self._prior._replace(cases=each) for each in (cases, self._cases(state["frozen"])))
+        return ChordalChain(state, self._law, self._settings, live, frozen)
 
     def _cases(self, filled: np.ndarray) -> Cases:
         return cases_of(self._completed(self._codes, filled), self._levels, self._settings.alpha)

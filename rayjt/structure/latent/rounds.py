@@ -1,15 +1,26 @@
-"""Rounds of graph moves, with the data changing between them."""
+"""Rounds of moves among decomposable graphs, with latent data changing between them.
+
+A tempered ladder needs a target that holds still. So it runs as a guide, on one early draw of the latent data, and
+its coldest graph is offered in trade for the chain's own, by the rule of parallel tempering.
+"""
+
+import math
 
 import numpy as np
 
-from rayjt.structure.bits import pack
-from rayjt.structure.decomposable.ladder import Ladder, climb, cool_scout, first_ladder, retuned
+from rayjt.structure.bits import generator, pack
+from rayjt.structure.decomposable.ladder import Ladder, climb, cool_scout, first_ladder, restored, retuned
 from rayjt.structure.decomposable.potential import Callback
 from rayjt.structure.decomposable.scores import Scores, forget, scorer_for
 from rayjt.structure.decomposable.start import random_graph
-from rayjt.structure.decomposable.walk import MIXED, SINGLE_FLIPS, log_score, walker_for
+from rayjt.structure.decomposable.walk import MIXED, SINGLE_FLIPS, Walker, log_score, walker_for
 from rayjt.structure.law import GraphLaw
 from rayjt.structure.sampler import Settings, State, Visits
+
+#: Until this stride the guide starts afresh on the latest draw whenever the chain is tuned.
+_LAST_RENEWAL = 16
+#: The guide takes this many steps for each of the chain's own.
+GUIDE_EFFORT = 2
 
 
 def joined(rounds: list[Visits]) -> Visits:
@@ -20,48 +31,68 @@ def sweep_steps(law: GraphLaw) -> int:
     return len(law.variables) * min(50, 2 * len(law.variables))
 
 
-def first_chordal_state(law: GraphLaw, settings: Settings, seed: np.random.SeedSequence) -> State:
+def first_chordal_state(law: GraphLaw, seed: np.random.SeedSequence) -> State:
     graph = pack(random_graph(law, np.random.default_rng(seed)))
-    return {
-        "ladder": first_ladder(graph, 0.0, sweep_steps(law), settings.sampler == "tempered")._asdict(),
-        "strides": 0,
-    }
+    return {"graph": graph, "guide": None, "rng": generator(seed), "strides": 0, "guide_sweeps": 0}
 
 
 class ChordalChain:
-    """The decomposable sampler's moves, for one stride. Change `scores` in place between calls of `run`.
+    """One stride's hold on a state. Change the `live` scores in place between calls of `run`."""
 
-    The ladder has one rung, since hotter replicas would need latent data of their own. Its scout still anneals.
-    """
-
-    def __init__(self, state: State, law: GraphLaw, settings: Settings, scores: Scores) -> None:
-        self._state, self._law, self._ladder = state, law, Ladder(**state["ladder"])
-        self._tempered, self._callback = settings.sampler == "tempered", Callback(law)
-        scorer = scorer_for(scores, self._callback.address, min(16, sweep_steps(law).bit_length() + 4))
-        self._walker = walker_for(scorer, MIXED if self._tempered else SINGLE_FLIPS)
-        self.graph = self._ladder.graphs[0]
+    def __init__(self, state: State, law: GraphLaw, settings: Settings, live: Scores, frozen: Scores) -> None:
+        self._state, self._steps, self._callback = state, sweep_steps(law), Callback(law)
+        self._tempered = settings.sampler == "tempered"
+        self._live, self._frozen = self._walker(live, 4), self._walker(frozen, 8)
+        if state["guide"] is None:
+            score = log_score(state["graph"], self._frozen)
+            state["guide"] = first_ladder(state["graph"], score, self._steps, self._tempered)
+        self._rng = np.random.default_rng(state["rng"].view(np.uint64))
+        self._guide = restored(state["guide"])
+        self._own = first_ladder(state["graph"], 0.0, self._steps, False)._replace(known=self._guide.known)
+        self.graph = state["graph"] = self._own.graphs[0]
 
     def begin_stride(self) -> None:
         strides = self._state["strides"]
         stretch = 1 << max(0, strides.bit_length() - 1)
-        self._rescore(0)
-        cool_scout(self._ladder, (strides % stretch + 1) / stretch)
+        cool_scout(self._guide, (strides % stretch + 1) / stretch)
         self._state["strides"] += 1
 
     def run(self, samples: int) -> Visits:
-        visits = Visits(np.empty((samples, *self.graph.shape), np.int64), np.empty(samples))
-        self._rescore(0)
-        climb(self._ladder, self._walker, self._state["rng"], *visits)
+        self._rescore()
+        if self._tempered:
+            self._climb(self._guide, self._frozen, GUIDE_EFFORT * samples)
+            self._state["guide_sweeps"] += GUIDE_EFFORT * samples
+            self._offer_trade()
+        return self._climb(self._own, self._live, samples)
+
+    def adapt(self) -> None:
+        """Leaves the state's "guide" None if it is to start afresh, on the latest draw of the latent data."""
+        if not self._tempered:
+            return
+        guide = retuned(self._guide, self._steps, self._state["guide_sweeps"] * self._steps)
+        self._rescore()
+        # Among many variables trades are rare, but the guide may have found a far better graph.
+        if log_score(guide.graphs[0], self._live) > self._own.log_scores[0] + math.sqrt(len(self.graph)):
+            self.graph[:] = guide.graphs[0]
+        self._state["guide"] = None if self._state["strides"] <= _LAST_RENEWAL else guide
+
+    def _offer_trade(self) -> None:
+        own, guide = self._own, self._guide
+        live, frozen = log_score(guide.graphs[0], self._live), log_score(self.graph, self._frozen)
+        if self._rng.standard_exponential() > own.log_scores[0] + guide.log_scores[0] - live - frozen:
+            self.graph[:], guide.graphs[0] = guide.graphs[0], self.graph.copy()
+            own.log_scores[0], guide.log_scores[0] = live, frozen
+
+    def _rescore(self) -> None:
+        forget(self._live.scorer)
+        self._own.log_scores[0] = log_score(self.graph, self._live)
+
+    def _climb(self, ladder: Ladder, walker: Walker, sweeps: int) -> Visits:
+        visits = Visits(np.empty((sweeps, *self.graph.shape), np.int64), np.empty(sweeps))
+        climb(ladder, walker, self._state["rng"], *visits)
         self._callback.check()
         return visits
 
-    def adapt(self) -> None:
-        if self._tempered:
-            self._rescore(0)
-            self._rescore(1)
-            self._state["ladder"] = retuned(self._ladder, sweep_steps(self._law), steps_taken=0)._asdict()
-
-    def _rescore(self, replica: int) -> None:
-        forget(self._walker.scorer)
-        self._ladder.log_scores[replica] = log_score(self._ladder.graphs[replica], self._walker)
-        self._callback.check()
+    def _walker(self, scores: Scores, spare_cache_bits: int) -> Walker:
+        scorer = scorer_for(scores, self._callback.address, min(16, self._steps.bit_length() + spare_cache_bits))
+        return walker_for(scorer, MIXED if self._tempered else SINGLE_FLIPS)
