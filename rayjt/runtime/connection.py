@@ -43,9 +43,17 @@ def reach(address: str) -> str:
         raise InputError(f"ray must be off, local, auto or a head node's HOST:PORT, not {address!r}.")
     try:
         with socket.create_connection((host, port), _SECONDS_TO_ANSWER) as link:
-            return link.getsockname()[0]
+            if os.environ.get("RAY_USE_TLS", "0").lower() in ("1", "true") or _speaks_grpc(link):
+                return link.getsockname()[0]
     except OSError as error:
         raise Error(f"No Ray cluster answers at {address}: {error.strerror or error}.") from None
+    raise Error(f"What answers at {address} is not a Ray head node, whose usual port is 6379.")
+
+
+def _speaks_grpc(link: socket.socket) -> bool:
+    """An HTTP/2 server answers the greeting with a frame of settings, whose fourth byte is 4."""
+    link.sendall(b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n")
+    return link.recv(9)[3:4] == b"\x04"
 
 
 def connect(address: str, token: str | None = None) -> None:
@@ -89,10 +97,9 @@ def disconnect() -> None:
 
 
 def _reload_credentials() -> None:
-    from ray._raylet import AuthenticationTokenLoader, Config
-
-    Config.initialize("")
-    AuthenticationTokenLoader.instance().reset_cache()
+    core = import_ray()._raylet
+    core.Config.initialize("")
+    core.AuthenticationTokenLoader.instance().reset_cache()
 
 
 @contextlib.contextmanager

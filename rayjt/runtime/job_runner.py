@@ -12,6 +12,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+from rayjt.runtime.connection import import_ray
 from rayjt.runtime.job_protocol import FINISHED, STANDARD_OUTPUT, STATE, Request, State, package
 from rayjt.runtime.shipping import PACKAGE, inspector
 
@@ -29,10 +30,8 @@ class Mailbox:
     """The packages that were sent for one job."""
 
     def __init__(self, job: str) -> None:
-        from ray._raylet import GcsClient
-
         self.job = job
-        self.head = GcsClient(address=os.environ["RAY_ADDRESS"])
+        self.head = import_ray()._raylet.GcsClient(address=os.environ["RAY_ADDRESS"])
 
     def take(self, subject: str | int) -> bytes | None:
         key = f"gcs://{package(self.job, subject)}".encode()

@@ -208,7 +208,7 @@ def _start(options: argparse.Namespace, folder: Path) -> Any:
         dashboard_host=LOOPBACK,
         dashboard_port=options.jobs_port,
         dashboard_agent_listen_port=0,
-        include_log_monitor=False,
+        include_log_monitor=False,  # type: ignore[arg-type]
         no_monitor=True,
     )
     kind = Node if options.jobs_port else NodeWithoutDashboard

@@ -53,7 +53,7 @@ def _all_have_this_rayjt(placements: list[Any], runtime_env: dict[str, Any]) -> 
     """Nodes that are lost meanwhile do not count."""
     import ray
 
-    task = ray.remote(num_cpus=0, runtime_env=runtime_env or None)(inspector())
+    task = ray.remote(num_cpus=0, runtime_env=runtime_env)(inspector())
     asked = [task.options(scheduling_strategy=placement).remote(None) for placement in placements]
     answered, _ = ray.wait(asked, num_returns=len(asked), timeout=_SECONDS_TO_INSPECT)
     futures = [reference.future() for reference in answered]

@@ -40,7 +40,7 @@ try:
 except KeyboardInterrupt:
     sys.exit(130)
 """
-INTRUDER = """
+JOINER = """
 import sys
 from rayjt import Error
 from rayjt.runtime.session import Session
@@ -120,7 +120,7 @@ def test_a_local_ray_is_private_and_quiet_and_leaves_nothing(ending, tmp_path_fa
         assert sum(socket.status == psutil.CONN_LISTEN for socket in found) >= 4
         assert all(is_loopback(end) for socket in found for end in (socket.laddr, socket.raddr) if end)
         if ending == "exit":
-            assert "token" in python(INTRUDER, seen["address"], RAY_AUTH_MODE="token", RAY_AUTH_TOKEN="wrong").stdout
+            assert "token" in python(JOINER, seen["address"], RAY_AUTH_MODE="token", RAY_AUTH_TOKEN="wrong").stdout
         else:
             os.killpg(driver.pid, signal.SIGINT if ending == "ctrl-c" else signal.SIGKILL)
         assert driver.communicate(timeout=60) == (b"", b"")
@@ -143,6 +143,10 @@ def test_sessions_share_one_ray_until_the_last_closes(local_ray, held_session):
     processes = psutil.Process(keeper.pid).children(recursive=True)
     second.close()
     assert not still_running(processes, 0) and keeper.returncode == 0
+
+
+def test_the_job_servers_port_is_not_taken_for_the_heads(three_nodes):
+    assert "is not a Ray head node" in python(JOINER, three_nodes.jobs.removeprefix("http://")).stdout
 
 
 def test_a_cluster_stays_on_loopback(three_nodes):
