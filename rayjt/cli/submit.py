@@ -18,8 +18,8 @@ from rayjt.report.progress import progress_bar
 from rayjt.report.text import printable
 
 if TYPE_CHECKING:
-    from rayjt.runtime.job_protocol import State
-    from rayjt.runtime.jobs import Job
+    from rayjt.runtime.submission.client import Job
+    from rayjt.runtime.submission.protocol import State
 
 _note = logging.getLogger("rayjt").info
 
@@ -49,9 +49,9 @@ def submit(
     Example:
       rayjt submit --address http://127.0.0.1:8265 -- calibrate pedigree.uai --memory 8GB -o marginals.json
     """
-    from rayjt.runtime.job_protocol import Request
-    from rayjt.runtime.job_server import JobServer
-    from rayjt.runtime.jobs import Job
+    from rayjt.runtime.submission.client import Job
+    from rayjt.runtime.submission.protocol import Request
+    from rayjt.runtime.submission.server import JobServer
 
     if sum(map(bool, (command, status, fetch, cancel))) != 1 or (detach and not command):
         raise InputError("Give a command after --, or else one of --status JOB, --fetch JOB and --cancel JOB.")
@@ -117,7 +117,7 @@ class _Follower:
         self.lines_shown = max(self.lines_shown, len(whole_lines))
 
     def _fetch(self, state: "State") -> None:
-        from rayjt.runtime.job_protocol import STANDARD_OUTPUT
+        from rayjt.runtime.submission.protocol import STANDARD_OUTPUT
 
         destinations = {result: self.files.destination(result) for result in state.results.keys() - {STANDARD_OUTPUT}}
         for result, destination in destinations.items():

@@ -11,7 +11,7 @@ eval "$("$0" start 2)" || exit
 trap '"$0" stop' EXIT
 "$0" start 2>&1
 "$PYTHON" -c '
-from rayjt.runtime.job_server import JobServer
+from rayjt.runtime.submission.server import JobServer
 from rayjt.runtime import connection, session
 import os
 JobServer(os.environ["RAY_API_SERVER_ADDRESS"]).check()

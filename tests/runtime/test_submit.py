@@ -9,9 +9,9 @@ import pytest
 import rayjt
 from rayjt.cli import COMMANDS, application, main
 from rayjt.cli.job_files import JobFiles, roles
-from rayjt.runtime.job_protocol import package
-from rayjt.runtime.job_server import JobServer
-from rayjt.runtime.jobs import Job
+from rayjt.runtime.submission.client import Job
+from rayjt.runtime.submission.protocol import package
+from rayjt.runtime.submission.server import JobServer
 from tests.clusters import free_port
 
 RAIN = """network rain {}

@@ -13,8 +13,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from rayjt.runtime.connection import import_ray
-from rayjt.runtime.job_protocol import FINISHED, STANDARD_OUTPUT, STATE, Request, State, package
 from rayjt.runtime.shipping import PACKAGE, inspector
+from rayjt.runtime.submission.protocol import FINISHED, STANDARD_OUTPUT, STATE, Request, State, package
 
 _SECONDS_A_TURN = 0.1
 _SECONDS_TO_STOP = 30

@@ -16,15 +16,15 @@ from typing import BinaryIO
 
 from rayjt.model.errors import Error, InputError, TooLarge
 from rayjt.report.text import format_size
-from rayjt.runtime.job_protocol import FINISHED, PREFIX, STATE, Request, State, package, served_path
-from rayjt.runtime.job_server import JobServer, Unreachable
 from rayjt.runtime.shipping import PACKAGE
+from rayjt.runtime.submission.protocol import FINISHED, PREFIX, STATE, Request, State, package, served_path
+from rayjt.runtime.submission.server import JobServer, Unreachable
 
 #: Inputs wait in the head node's memory until the job starts.
 MOST_INPUT_BYTES = 4 * 10**9
 _PART_BYTES = 32 * 2**20
 _SECONDS_OF_PATIENCE = 60
-_RUNNER = "rayjt.runtime.job_runner"
+_RUNNER = "rayjt.runtime.submission.runner"
 
 
 class Job:

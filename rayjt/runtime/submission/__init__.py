@@ -1,0 +1,1 @@
+"""Commands as Ray jobs, for `rayjt submit`."""
