@@ -99,8 +99,9 @@ def _graph_network(labels: Sequence[str], hints: Sequence[str], links: list[Link
     dots = [Dot(x, y, radius, ACCENT, label, hint) for (x, y), label, hint in zip(points.tolist(), labels, hints)]
     whole = (count, len(kept)) == (len(labels), len(links))
     note = f"Showing {count:,} of {len(labels):,} variables and {len(kept):,} of {len(links):,} edges."
-    # A typical label is as wide as an edge is long.
-    label_size = min(max(scale / (0.65 * max(float(np.median([len(dot.label) for dot in dots])), 4)), 3), 13)
+    # A typical label is no wider than an edge is long.
+    letters = max(float(np.median([len(dot.label) for dot in dots])), 1)
+    label_size = max(min(scale / (0.65 * letters), 90 / math.sqrt(count), 13), 3)
     return Network(spans[1] * scale + 70, dots, kept, "" if whole else note, label_size=label_size)
 
 
