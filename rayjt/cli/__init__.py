@@ -1,7 +1,6 @@
 """The command line: one thin file a command."""
 
 import importlib
-import importlib.util
 import sys
 from collections.abc import Iterable, Sequence
 from typing import Annotated, Any
@@ -9,10 +8,11 @@ from typing import Annotated, Any
 import typer
 
 import rayjt
+from rayjt import jit
 from rayjt.cli.grouping import with_groups_spelled_out
 from rayjt.cli.process import run_to_status
 
-#: Each is the function, or the `typer.Typer`, of that name in the module of that name.
+#: Each is the function of that name in the module of that name.
 COMMANDS = ("calibrate", "plan", "mpe", "sample", "predict", "convert", "learn", "scale", "submit")
 
 _HELP = """Exact inference in graphical models, from a laptop to a cluster.
@@ -26,6 +26,8 @@ Examples:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command line, and return its exit status."""
+    if arguments is None:
+        jit.expect_few_jobs()
     words = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
     names = words[:1] if words[0] in COMMANDS else COMMANDS
     return run_to_status(lambda: application(names).main(words, prog_name="rayjt"))
@@ -37,13 +39,8 @@ def application(names: Iterable[str] = COMMANDS) -> Any:
     app = typer.Typer(add_completion=False, rich_markup_mode=None, context_settings=settings)
     app.callback(help=_HELP)(_program)
     for name in names:
-        if importlib.util.find_spec(f"rayjt.cli.{name}") is None:
-            continue
         command = getattr(importlib.import_module(f"rayjt.cli.{name}"), name)
-        if isinstance(command, typer.Typer):
-            app.add_typer(command, name=name)
-        else:
-            app.command(name)(with_groups_spelled_out(command))
+        app.command(name)(with_groups_spelled_out(command))
     return typer.main.get_command(app)
 
 

@@ -1,19 +1,21 @@
 """`rayjt sample`: exact draws from the posterior."""
 
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
 from rayjt.cli.options import Engine, Output, Problem, Seed, format_option
 from rayjt.cli.output import check_outputs, write_lines
 from rayjt.model.errors import InputError
-from rayjt.report.progress import Progress, progress_bar
+from rayjt.report.progress import progress_bar
 from rayjt.report.text import columns
 
 if TYPE_CHECKING:
+    from rayjt.formats.table_writer import Encoding
+    from rayjt.inference.sample import Samples
     from rayjt.model.network import Model
 
 FORMATS = ("csv", "tsv", "parquet", "json", "table")
@@ -45,7 +47,7 @@ def sample(
     with progress_bar(wanted=output is not None or not sys.stdout.isatty()) as progress:
         model, evidence = problem.load()
         with engine.calibrator(model, progress) as calibrator:
-            batches = _counted(calibrator.sample_batches(count, evidence, seed), count, progress)
+            batches = calibrator.sample_batches(count, evidence, seed)
             if encoding is None:
                 rows = (row for batch in batches for row in zip(*(batch[variable] for variable in model.states)))
                 write_lines(output, columns(list(model.states), rows, "<" * len(model.states)))
@@ -53,15 +55,7 @@ def sample(
                 _stream(model, batches, encoding, output)
 
 
-def _counted(batches: Iterable[Any], count: int, progress: Progress) -> Iterator[Any]:
-    done = 0
-    for batch in batches:
-        yield batch
-        done += batch.codes.shape[1]
-        progress("sampling", done, count)
-
-
-def _stream(model: "Model", batches: Iterable[Any], encoding: Any, output: Path | None) -> None:
+def _stream(model: "Model", batches: Iterable["Samples"], encoding: "Encoding", output: Path | None) -> None:
     import pyarrow as pa
 
     from rayjt.formats.table_writer import encode, write_pieces

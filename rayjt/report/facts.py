@@ -35,7 +35,7 @@ def plan_facts(plan: Record) -> Facts:
     return [
         ("Cliques", amount(plan["cliques"])),
         ("Widest clique", counted(plan["largest_clique"], "variable")),
-        ("Largest table", f"{amount(plan['largest_table'])} entries"),
+        ("Largest table built", f"{amount(plan['largest_table'])} entries"),
         ("Multiply-adds", amount(plan["multiply_adds"])),
         ("Peak memory", format_size(plan["peak_bytes"])),
         ("Slices", amount(plan["slices"])),

@@ -18,7 +18,7 @@ class Span(NamedTuple):
 
 def spans(timeline: Iterable[Sequence[Any]]) -> list[Span]:
     """The timeline in order, with the clock started at its first span."""
-    ordered = sorted(map(Span._make, timeline), key=lambda span: span.start)
+    ordered = sorted((Span._make(span[: len(Span._fields)]) for span in timeline), key=lambda span: span.start)
     origin = ordered[0].start if ordered else 0
     return [span._replace(start=span.start - origin, stop=span.stop - origin) for span in ordered]
 
