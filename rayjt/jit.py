@@ -3,6 +3,7 @@
 Importing Numba costs more than a small job does, so nothing here imports it before the first compiled call.
 """
 
+import contextlib
 import functools
 import hashlib
 import logging
@@ -11,9 +12,10 @@ import re
 import sys
 import tempfile
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, TypeVar, cast
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -21,6 +23,8 @@ F = TypeVar("F", bound=Callable[..., Any])
 #: While true, `entry` functions run as plain Python in this thread.
 interpreting: ContextVar[bool] = ContextVar("interpreting", default=False)
 
+# Interpreted code is some 300 times slower, and loading Numba takes most of a second.
+_allowance = SimpleNamespace(jobs=1, seconds=1.5e-3)
 _lock = threading.RLock()
 _pending: list[Callable[[], object]] = []
 _IMPORT = re.compile(r"from (rayjt[\w.]*) import (\([^)]*|.*)")
@@ -75,6 +79,30 @@ def entry(function: F) -> F:
         return machine_code(*arguments)
 
     return cast(F, call)
+
+
+@contextlib.contextmanager
+def small_job() -> Iterator[None]:
+    """Interpret this job while that is quicker than loading Numba. A program's second job is taken to mean many."""
+    allowed = not is_loaded() and _allowance.jobs > 0
+    _allowance.jobs -= 1
+    before = interpreting.set(allowed)
+    try:
+        yield
+    finally:
+        interpreting.reset(before)
+
+
+def expect(seconds: float) -> None:
+    """Announce work that takes this long when compiled. Interpreting stops once too much has been announced."""
+    if interpreting.get():
+        _allowance.seconds -= seconds
+        interpreting.set(_allowance.seconds > 0)
+
+
+def expect_few_jobs() -> None:
+    """For a process that will soon end: let all its jobs be interpreted, as long as they are small together."""
+    _allowance.jobs = sys.maxsize
 
 
 def is_loaded() -> bool:

@@ -10,8 +10,10 @@ import numpy as np
 
 from rayjt.jit import allocating, entry, helper, inlined
 from rayjt.kernel.elements import fetch, is_a, log, put
+from rayjt.kernel.execute import Workspace, take_steps
 from rayjt.kernel.program import Program, repeat_along
 from rayjt.kernel.semiring import MaxSum, Semiring, SumProduct, plus, times
+from rayjt.kernel.tables import Tables
 
 #: A step with more terms than this chooses a block of them first, from running sums that cases share.
 BLOCK = 64
@@ -25,8 +27,8 @@ class Cases(NamedTuple):
     chosen: np.ndarray
 
 
-@entry
-def draw(
+@allocating
+def _draw(
     semiring: Semiring, program: Program, arena: np.ndarray, sizes: np.ndarray, picked: np.ndarray, seed: int
 ) -> None:
     """Fill `picked[variable, case]`, which holds the root's variables already, with indices below `sizes`."""
@@ -68,6 +70,27 @@ def draw(
             x_strides[program.variables[place]] = 0
         for place in range(y["first"], y["last"]):
             y_strides[program.variables[place]] = 0
+
+
+draw = entry(_draw)
+
+
+@entry
+def best_assignment(
+    semiring: MaxSum,
+    program: Program,
+    tables: Tables,
+    states: np.ndarray,
+    space: Workspace,
+    sizes: np.ndarray,
+    picked: np.ndarray,
+) -> float:
+    """Run a forward program and `draw` from it, in one call. Returns the logarithm of the best product."""
+    total = take_steps(
+        semiring, program, tables, states, space, len(states) * 0, program.forward, tables.lifted, space.scales
+    )[2]
+    _draw(semiring, program, space.arena, sizes, picked, program.forward)
+    return total
 
 
 @helper

@@ -41,8 +41,8 @@ def fits(space: Workspace, program: Program) -> bool:
     return len(space.arena) >= program.arena_size and len(space.scales) >= len(program.tables)
 
 
-@entry
-def run(
+@helper
+def take_steps(
     semiring: Semiring,
     program: Program,
     tables: Tables,
@@ -77,7 +77,10 @@ def run(
     if last < len(program.steps):
         return last, lifted, 0.0, 0.0
     total = emit(semiring, program, states, space, beliefs)
-    return last, lifted, total, exposure(semiring, program, space) if lifted else -math.inf
+    return last, lifted, total, exposure(semiring, program, space)
+
+
+run = entry(take_steps)
 
 
 @inlined

@@ -67,7 +67,9 @@ def _offsets(axes: np.ndarray, role: int, table: str) -> np.ndarray:
 
 
 @entry
-def _move_block(arena: np.ndarray, at: int, rows: np.ndarray, columns: np.ndarray, block: np.ndarray, add: bool) -> None:
+def _move_block(
+    arena: np.ndarray, at: int, rows: np.ndarray, columns: np.ndarray, block: np.ndarray, add: bool
+) -> None:
     """Copy a scattered matrix into `block`, or add `block` to it. Strips of columns keep either layout in cache."""
     for first in range(0, len(columns), 64):
         for row in range(len(rows)):

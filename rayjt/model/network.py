@@ -143,6 +143,34 @@ class Model:
             raise InputError(f"Unknown variable {variable!r}. {suggest(variable, self._visible)}")
         return self.index[variable]
 
+    def to_dict(self) -> dict[str, Any]:
+        """The variables and the factors' scopes as plain values, with hidden variables replaced by their parents."""
+        scopes = [self._visible_scope(f.variables) for f in self.factors if self.hidden.isdisjoint(f.variables[-1:])]
+        states = {variable: list(labels) for variable, labels in self._visible.items()}
+        sizes = {"states": states, "scopes": scopes, "entries": len(self.arrays.values)}
+        return {"name": self.name, "directed": self.directed, **sizes}
+
+    def plot(self) -> Any:
+        """A matplotlib figure of the graph."""
+        from rayjt.report.figures import model_figure
+
+        return model_figure(self.to_dict())
+
+    def _repr_html_(self) -> str:
+        from rayjt.report.notebook import model_html
+
+        return model_html(self.to_dict())
+
+    def _visible_scope(self, variables: Sequence[str]) -> list[str]:
+        found: dict[str, None] = {}
+        waiting = list(variables)
+        while waiting:
+            variable = waiting.pop()
+            if variable not in found:
+                found[variable] = None
+                waiting += self.parents.get(variable, ()) if variable in self.hidden else ()
+        return [variable for variable in reversed(found) if variable not in self.hidden]
+
     def __repr__(self) -> str:
         kind = "Bayesian" if self.directed else "Markov"
         title = f" {self.name!r}" if self.name else ""

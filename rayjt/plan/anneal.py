@@ -10,11 +10,13 @@ import numpy as np
 
 from rayjt.jit import allocating, entry, helper, inlined
 from rayjt.kernel.elements import fetch, put
-from rayjt.plan.tree import Tree, in_postorder
+from rayjt.plan.costs import MOVE_SECONDS
+from rayjt.plan.simplify import Structure
+from rayjt.plan.tree import NO_VARIABLES, Tree, in_postorder, tree_of
 
 #: What writing one entry costs, in multiply-adds.
 ENTRY_COST = 4.0
-_TEMPERATURES, _DRAWS = 32, 256
+_COLDEST, _TEMPERATURES, _DRAWS = 0.08, 32, 256
 
 
 class Nodes(NamedTuple):
@@ -30,19 +32,20 @@ class Nodes(NamedTuple):
     work: np.ndarray
 
 
-def anneal(tree: Tree, sizes: np.ndarray, moves: float, hottest: float, seed: int) -> np.ndarray:
-    """The best merges seen in about `moves` moves. Temperatures are in bits of local cost."""
-    return _anneal(tree, sizes.astype(np.float64), _tolerances(hottest), int(moves), seed)
+def anneal(structure: Structure, tree: Tree, seconds: float, seed: int, kept: np.ndarray = NO_VARIABLES) -> Tree:
+    """The best tree seen in as many moves as the cost model fits into `seconds`."""
+    moves = int(seconds / MOVE_SECONDS)
+    # Temperatures are in bits of local cost. A short run has no time to recover from much heat.
+    hottest = 0.9 if moves > 1000 * len(tree.merges) else 0.5 if moves > 100 * len(tree.merges) else 0.2
+    merges = _anneal(tree, structure.sizes.astype(np.float64), _tolerances(hottest), moves, seed)
+    return tree_of(structure, merges, kept)
 
 
 @functools.cache
 def _tolerances(hottest: float) -> np.ndarray:
     """For each temperature, equally likely values of the largest ratio of new cost to old that is accepted."""
     quantiles = (np.arange(_DRAWS) + 0.5) / _DRAWS
-    return (quantiles ** -np.geomspace(hottest, COLDEST, _TEMPERATURES)[:, None]).ravel()
-
-
-COLDEST = 0.03
+    return (quantiles ** -np.geomspace(hottest, _COLDEST, _TEMPERATURES)[:, None]).ravel()
 
 
 @entry
@@ -55,7 +58,11 @@ def _anneal(tree: Tree, sizes: np.ndarray, tolerances: np.ndarray, moves: int, s
     best_left, best_right, best = np.zeros(len(nodes.left), np.int64), np.zeros(len(nodes.left), np.int64), np.inf
     for node in range(len(nodes.left)):
         best_left[node], best_right[node] = nodes.left[node], nodes.right[node]
-    needed, present, fresh = np.zeros(len(sizes), np.int64), np.zeros(len(sizes), np.int64), np.zeros(2 * nodes.room, np.int64)
+    needed, present, fresh = (
+        np.zeros(len(sizes), np.int64),
+        np.zeros(len(sizes), np.int64),
+        np.zeros(2 * nodes.room, np.int64),
+    )
     sweeps, random, stamp = moves // max(count, 1) * (count > 1), seed * 2654435761 % 4294967291 + 1, 0
     for sweep in range(sweeps + 1):
         cost = 0.0

@@ -10,14 +10,18 @@ SMALL_STEP = 1500
 #: A calibration takes each step forward, and then back once for each input.
 PASSES = 3
 
-MOVE_SECONDS = 45e-9
+MOVE_SECONDS = 25e-9
 #: For each variable of each table: a greedy order with its tree, and then everything else in a plan.
-GREEDY_SECONDS = 150e-9
+GREEDY_SECONDS = 200e-9
 LAYOUT_SECONDS = 250e-9
 #: The Python around a plan, a slice and a task.
 PLAN_SECONDS = 120e-6
 SLICE_SECONDS = 40e-6
 TASK_SECONDS = 150e-6
+#: Copying and rescaling one entry of a message between regions.
+MESSAGE_ENTRY_SECONDS = 3e-9
+#: The memory of an idle actor process.
+ACTOR_BYTES = 80e6
 #: For each step, before any arithmetic.
 STEP_SECONDS = 15e-9
 

@@ -193,7 +193,13 @@ def _list_axes(loops: np.ndarray, sizes: np.ndarray, strides: Strides, axes: np.
 
 @entry
 def _wire(
-    listed: Steps, scope_start: np.ndarray, scopes: np.ndarray, domain: Domain, given: np.ndarray, ties: Ties, wiring: Wiring
+    listed: Steps,
+    scope_start: np.ndarray,
+    scopes: np.ndarray,
+    domain: Domain,
+    given: np.ndarray,
+    ties: Ties,
+    wiring: Wiring,
 ) -> int:
     """Add the ports of the loads, the masks and the outputs, and return how many loads there are."""
     for leaf in range(len(ties.factors)):

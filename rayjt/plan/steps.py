@@ -24,6 +24,10 @@ class Outputs(NamedTuple):
     base: np.ndarray
 
 
+def marginals_of(variables: np.ndarray, leaves: np.ndarray, bases: np.ndarray) -> Outputs:
+    return Outputs(np.arange(len(variables) + 1), variables, leaves, bases)
+
+
 class Steps(NamedTuple):
     """A program before its loops are chosen. A node's table has the node's number."""
 

@@ -5,7 +5,7 @@ import numpy as np
 from rayjt.jit import helper, inlined
 from rayjt.kernel.elements import LANES
 from rayjt.kernel.matrix import BLOCK_SIDE
-from rayjt.kernel.program import BATCH, COLUMN, LANE, LANE_NUMBERS, MATRIX, OUTER, ROW, TERM, TILE_VECTORS, TILED
+from rayjt.kernel.program import BATCH, COLUMN, LANE, LANE_NUMBERS, MATRIX, ROW, TERM, TILE_VECTORS, TILED
 
 #: Below this side, packing for BLAS costs more than it saves.
 _MATRIX_SIDE = 192

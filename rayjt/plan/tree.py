@@ -208,3 +208,16 @@ def is_tree(merges: np.ndarray, leaves: int) -> bool:
         and np.array_equal(np.sort(merges, axis=None), np.arange(2 * leaves - 2))
         and bool(np.all(merges < leaves + np.arange(leaves - 1)[:, None]))
     )
+
+
+def without_leaves(merges: np.ndarray, leaves: int) -> np.ndarray:
+    """The same tree over its first `leaves` leaves alone."""
+    stand_in = [leaf if leaf < leaves else -1 for leaf in range(len(merges) + 1)]
+    kept: list[tuple[int, int]] = []
+    for a, b in merges.tolist():
+        if min(stand_in[a], stand_in[b]) < 0:
+            stand_in.append(max(stand_in[a], stand_in[b]))
+        else:
+            stand_in.append(leaves + len(kept))
+            kept.append((stand_in[a], stand_in[b]))
+    return np.array(kept, np.int64).reshape(-1, 2)

@@ -1,0 +1,103 @@
+"""Scoring many coded cases: a vector of them at a time where one program serves them all well, else one by one."""
+
+import math
+import threading
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from rayjt.inference.solver import Question, Solver
+from rayjt.kernel.cases import run_cases
+from rayjt.kernel.elements import LANES, aligned
+from rayjt.kernel.execute import new_workspace
+from rayjt.kernel.semiring import SUM_PRODUCT
+from rayjt.model.network import Model
+from rayjt.plan import costs
+from rayjt.plan.layout import ONLY_INDEXED
+from rayjt.plan.steps import COMPLETE, NEEDED
+
+if TYPE_CHECKING:
+    from rayjt.inference.calibrator import Calibrator
+
+#: One multiply-add of one case, in vectors that fit the caches.
+_LANE_SECONDS = 0.12e-9
+_MOST_VECTOR_BYTES = 2**28
+
+
+class CaseScorer:
+    """Turns `codes[i, case]`, the state of `observed[i]` or -1, into `results[:, case]`: the log evidence and then the
+    marginals of `query`. An impossible case gets -inf and NaNs. It can be pickled, and called from many threads."""
+
+    def __init__(self, calibrator: "Calibrator", observed: Sequence[str], query: Sequence[str], rows: int) -> None:
+        machines, options = calibrator.base.settings.machines, calibrator.options
+        self._model = _relevant(calibrator.model, [*observed, *query])
+        self._variables = np.array([self._model.index[variable] for variable in observed], np.int64)
+        self._queried = [self._model.index[variable] for variable in query]
+        memory = max(int(machines.memory / machines.crowd), 1)
+        self._options = {"memory": memory, "effort": options.effort, "max_hours": options.max_hours}
+        self._own = threading.local()
+        solver = self._solver()
+        self._size, self._tables = solver.size, solver.tables(SUM_PRODUCT, Question((), self._variables, {}))
+        self._program, self.seconds_per_row = None, solver.planner.planning_seconds
+        plan = solver.planner.plan_for_cases(self._variables, rows / LANES)
+        if plan and 3 * 8 * LANES * plan.tree.stored < min(memory, _MOST_VECTOR_BYTES):
+            seconds = costs.PASSES * (
+                _LANE_SECONDS * plan.multiply_adds + costs.STEP_SECONDS / LANES * len(plan.tree.work)
+            )
+            if seconds < 4 * self.seconds_per_row:
+                reach = COMPLETE if 2 * len(query) >= len(self._model.variables) or len(observed) > 100 else NEEDED
+                self._program, self.seconds_per_row = plan.program(0, reach, ONLY_INDEXED), seconds
+
+    def __call__(self, codes: np.ndarray) -> np.ndarray:
+        count = codes.shape[1]
+        results = np.empty((1 + self._size, -(-count // LANES) * LANES))
+        if self._program is None:
+            results[0] = math.nan
+        else:
+            run_cases(SUM_PRODUCT, self._program, self._tables, self._variables, codes, *self._scratch(), results)
+        for case in np.flatnonzero(np.isnan(results[0, :count])).tolist():
+            states = np.full(len(self._model.variables), -1)
+            states[self._variables] = codes[:, case]
+            answer = self._solver().beliefs(Question(tuple(np.flatnonzero(states >= 0).tolist()), states, {}))
+            results[0, case], results[1:, case] = answer[:2] if answer else (-math.inf, math.nan)
+        return results[:, :count]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_own"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _own=threading.local())
+
+    def _solver(self) -> Solver:
+        if not hasattr(self._own, "solver"):
+            from rayjt.inference.calibrator import Calibrator
+
+            base = Calibrator(self._model, workers=1, ray="off", **self._options).base  # type: ignore[arg-type]
+            self._own.solver = Solver(base, queried=self._queried)
+        return self._own.solver  # type: ignore[no-any-return]
+
+    def _scratch(self) -> tuple:
+        if not hasattr(self._own, "scratch"):
+            assert self._program
+            space = new_workspace(self._program.arena_size, len(self._program.tables), cases=True)
+            self._own.scratch = space, aligned(len(self._model.variables)), aligned(self._size)
+            self._own.scratch[-1].fill(0)
+        return self._own.scratch  # type: ignore[no-any-return]
+
+
+def _relevant(model: Model, wanted: Sequence[str]) -> Model:
+    """A Bayesian network without the variables that none of `wanted` descends from: their tables sum to one."""
+    if not wanted or not model.is_normalised:
+        return model
+    needed, waiting = set(), list(wanted)
+    while waiting:
+        variable = waiting.pop()
+        if variable not in needed:
+            needed.add(variable)
+            waiting += model.parents[variable]
+    if len(needed) == len(model.variables):
+        return model
+    states = {variable: labels for variable, labels in model.all_states.items() if variable in needed}
+    factors = [factor for factor in model.factors if factor.variables[-1] in needed]
+    return Model(states, factors, directed=True, hidden=model.hidden & needed)

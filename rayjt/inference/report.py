@@ -1,0 +1,102 @@
+"""A plan as users see it: by name, with its costs."""
+
+import copy
+import math
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from rayjt.inference.solver import Question
+from rayjt.model.network import Model, StoredSearch
+from rayjt.plan.cliques import elimination_order
+from rayjt.plan.plan import Plan
+from rayjt.plan.tree import without_leaves
+
+if TYPE_CHECKING:
+    from rayjt.inference.calibrator import Calibrator
+
+
+class Clique(NamedTuple):
+    """`parent` is a position in the same list, or -1. A sharded clique has the actor of its first shard."""
+
+    variables: tuple[str, ...]
+    entries: int
+    multiply_adds: int
+    parent: int
+    actor: int
+
+
+class PlanReport:
+    """The simplified junction tree for some evidence, and what a calibration on it costs."""
+
+    def __init__(self, calibrator: "Calibrator", question: Question, plan: Plan) -> None:
+        self._calibrator, self._question, self._plan = calibrator, question, plan
+
+    @property
+    def cliques(self) -> list[Clique]:
+        plan, model = self._plan, self._calibrator.model
+        sizes, visible = plan.scene.domain.sizes.tolist(), len(model.states)
+        actors = {task.region: task.actor for task in reversed(self._schedule().tasks)}
+        return [
+            Clique(
+                tuple(model.variables[v] for v in variables if v < visible),
+                math.prod(sizes[v] for v in variables),
+                int(work),
+                parent,
+                actors[int(plan.owners[top])],
+            )
+            for variables, top, parent, work in zip(*plan.cliques)
+        ]
+
+    @property
+    def order(self) -> list[str]:
+        """An elimination order of every variable, with those that were cut out first."""
+        model, eliminated = self._calibrator.model, elimination_order(self._plan.tree)
+        cut_out = np.setdiff1d(np.arange(len(model.states)), eliminated).tolist()
+        return [model.variables[v] for v in cut_out + eliminated if v < len(model.states)]
+
+    def summary(self) -> dict[str, Any]:
+        """The counts and costs. `multiply_adds` is one collect pass, with all that slicing repeats."""
+        plan, schedule = self._plan, self._schedule()
+        sizes, cliques = plan.scene.domain.sizes.tolist(), plan.cliques.variables
+        return {
+            "cliques": len(cliques),
+            "largest_clique": max(map(len, cliques)),
+            "largest_table": int(plan.tree.entries.max()),
+            "clique_entries": max(math.prod(sizes[v] for v in clique) for clique in cliques),
+            "multiply_adds": int(plan.multiply_adds),
+            "peak_bytes": int(schedule.peak_bytes),
+            "waves": plan.cliques.waves(),
+            "regions": len(plan.regions),
+            "slices": max(region.slices for region in plan.regions),
+            "actors": len({task.actor for task in schedule.tasks}),
+            "predicted_seconds": plan.seconds,
+        }
+
+    def to_dict(self) -> dict[str, Any]:
+        tree = [clique._asdict() | {"variables": list(clique.variables)} for clique in self.cliques]
+        return self.summary() | {"tree": tree}
+
+    def searched_model(self) -> Model:
+        """The model with this plan's contraction order, which a `.rjt` file keeps and later calibrators start from."""
+        calibrator, model = self._calibrator, copy.copy(self._calibrator.model)
+        merges = without_leaves(self._plan.searched.merges, len(calibrator.base.network.has_zero))
+        model.stored_search = StoredSearch(merges, calibrator.encoder.decode(self._question.states, {}))
+        return model
+
+    def plot(self) -> Any:
+        """A matplotlib figure of the tree."""
+        from rayjt.report.figures import plan_figure
+
+        return plan_figure(self.to_dict())
+
+    def _repr_html_(self) -> str:
+        from rayjt.report.notebook import plan_html
+
+        return plan_html(self.to_dict())
+
+    def __repr__(self) -> str:
+        return f"<Plan: {', '.join(f'{name}={value:.4g}' for name, value in self.summary().items())}>"
+
+    def _schedule(self) -> Any:
+        return self._calibrator.as_job(lambda: self._plan.schedule)

@@ -1,0 +1,155 @@
+"""Tasks and their placement: which actor runs each shard of each region, and how long the whole should take."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from rayjt.plan.costs import PASSES, TASK_SECONDS
+from rayjt.plan.regions import Region
+from rayjt.plan.slicing import slice_seconds, working_bytes
+
+COLLECT, DISTRIBUTE = "collect", "distribute"
+
+
+class Links(NamedTuple):
+    """What it costs to start a task, and to move a byte to another actor on the same node or on another."""
+
+    task_seconds: float = TASK_SECONDS
+    local_byte_seconds: float = 0.0
+    remote_byte_seconds: float = 0.0
+
+
+RAY_LINKS = Links(1e-3, 1e-9, 3e-9)
+
+
+class Machines(NamedTuple):
+    #: The node of each worker.
+    nodes: tuple[int, ...]
+    #: The budget for tables on each node.
+    memory: float
+    links: Links = Links()
+
+    @property
+    def crowd(self) -> int:
+        """The most workers on one node."""
+        return max(Counter(self.nodes).values())
+
+
+class Task(NamedTuple):
+    """One shard of one region in one phase. The top region has no COLLECT: its DISTRIBUTE goes up and back."""
+
+    phase: str
+    region: int
+    slices: range
+    #: For each child and then for the parent: the pieces of its message, as (task, which of that task's messages).
+    inputs: tuple[tuple[tuple[int, int], ...], ...]
+    wave: int
+    seconds: float
+    actor: int
+
+
+class Schedule(NamedTuple):
+    """Every task comes after those that it needs."""
+
+    tasks: list[Task]
+    #: The node of each actor.
+    nodes: tuple[int, ...]
+    #: Whether a shard of one slice stays in memory between its phases. If not, it is computed again.
+    keeps: bool
+    #: The time with workers to spare for every actor, and the peak memory for tables on a node.
+    seconds: float
+    peak_bytes: float
+
+
+def schedule(regions: Sequence[Region], machines: Machines, actor_each: bool = False) -> Schedule:
+    """Place each task where it would end soonest, or with `actor_each`, on an actor of its region's own."""
+    working = [working_bytes(region) for region in regions]
+    kept = _Placer(regions, working, machines, actor_each, keeps=True).place()
+    if kept.peak_bytes <= machines.memory or len(regions) == 1:
+        return kept
+    return _Placer(regions, working, machines, actor_each, keeps=False).place()
+
+
+def _piece_bytes(region: Region, scope: np.ndarray) -> float:
+    """The most that one shard sends of a message: a block for each assignment of the sliced variables that it has."""
+    sizes = region.structure.sizes
+    blocks = math.prod(float(sizes[variable]) for variable in scope.tolist() if variable in region.sliced)
+    share = min(1.0, -(-region.slices // region.shards) / blocks)
+    return 8 * share * math.prod(sizes[scope].astype(float))
+
+
+class _Placer:
+    def __init__(
+        self, regions: Sequence[Region], working: Sequence[float], machines: Machines, actor_each: bool, keeps: bool
+    ) -> None:
+        self.regions, self.working, self.links = regions, working, machines.links
+        self.actor_each, self.keeps, self.nodes = actor_each, keeps, machines.nodes
+        if actor_each:
+            self.nodes = tuple(machines.nodes[actor % len(machines.nodes)] for actor in range(len(regions)))
+        self.tasks: list[Task] = []
+        self.ends: list[float] = []
+        self.sent: list[list[float]] = []
+        self.free_at, self.held, self.scratch = (np.zeros(len(self.nodes)) for _ in range(3))
+        self.node_of = np.array(self.nodes)
+
+    def place(self) -> Schedule:
+        up: dict[int, tuple[tuple[int, int], ...]] = {}
+        down: dict[int, tuple[tuple[tuple[int, int], ...], ...]] = {len(self.regions) - 1: ()}
+        for number in self._by_height()[:-1]:
+            region = self.regions[number]
+            inputs, sent = tuple(up[child] for child in region.children), [_piece_bytes(region, region.kept)]
+            up[number] = tuple((self._add(COLLECT, number, shard, inputs, sent), 0) for shard in range(region.shards))
+        for number in reversed(self._by_height()):
+            region = self.regions[number]
+            inputs = tuple(up[child] for child in region.children) + down[number]
+            sent = [_piece_bytes(region, self.regions[child].kept) for child in region.children]
+            homes = [self.tasks[task].actor for task, _ in up.get(number, ())] if self._is_kept(number) else []
+            shards = [self._add(DISTRIBUTE, number, shard, inputs, sent, homes) for shard in range(region.shards)]
+            for message, child in enumerate(region.children):
+                down[child] = (tuple((task, message) for task in shards),)
+        # An upward message is dropped when its receiver is done, which is when the downward one has been made.
+        messages = sum(
+            max(sum(self.sent[task][part] for task, part in pieces) for pieces in (up[child], down[child][0]))
+            for child in up
+        )
+        peak = messages + np.bincount(self.node_of, self.held + self.scratch).max()
+        return Schedule(self.tasks, self.nodes, self.keeps, max(self.ends), float(peak))
+
+    def _by_height(self) -> list[int]:
+        heights: list[int] = []
+        for region in self.regions:
+            heights.append(max((heights[child] + 1 for child in region.children), default=0))
+        return sorted(range(len(heights)), key=heights.__getitem__)
+
+    def _is_kept(self, number: int) -> bool:
+        region = self.regions[number]
+        return self.keeps and region.slices == region.shards and number < len(self.regions) - 1
+
+    def _add(
+        self, phase: str, number: int, shard: int, inputs: tuple, sent: list[float], homes: Sequence[int] = ()
+    ) -> int:
+        region, kept = self.regions[number], self._is_kept(number)
+        slices = range(region.slices * shard // region.shards, region.slices * (shard + 1) // region.shards)
+        share = 1 / PASSES if phase == COLLECT else 1 - kept / PASSES
+        seconds = (slices.stop - slices.start) * share * slice_seconds(region) + self.links.task_seconds
+        pieces = [piece for message in inputs for piece in message]
+        ready = max((self.ends[task] for task, _ in pieces), default=0.0)
+        actors = np.array([number] if self.actor_each else homes[shard : shard + 1] or range(len(self.nodes)))
+        ends = np.maximum(self.free_at[actors], ready) + seconds + sum(sent) * self.links.local_byte_seconds
+        for task, part in pieces:
+            elsewhere = self.node_of[actors] != self.nodes[self.tasks[task].actor]
+            ends += elsewhere * self.sent[task][part] * self.links.remote_byte_seconds
+        # Of the actors that would end about as soon, take the one that holds least.
+        choice = int(np.argmin(ends * (1 + 0.01 * self.held[actors] / (self.held[actors].max() + 1))))
+        actor = int(actors[choice])
+        self.free_at[actor] = ends[choice]
+        self.held[actor] += self.working[number] if kept and phase == COLLECT else 0
+        self.scratch[actor] = max(self.scratch[actor], 2 * sum(sent) + (0 if kept else self.working[number]))
+        wave = max((self.tasks[task].wave + 1 for task, _ in pieces), default=0)
+        self.tasks.append(Task(phase, number, slices, inputs, wave, seconds, actor))
+        self.ends.append(float(ends[choice]))
+        self.sent.append(sent)
+        return len(self.tasks) - 1

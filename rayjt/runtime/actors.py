@@ -1,0 +1,144 @@
+"""The Ray engine: each host is an actor, and messages go from actor to actor as object references."""
+
+import itertools
+import os
+import pickle
+import time
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from rayjt.model.errors import Error, TooLarge
+from rayjt.plan.schedule import COLLECT, Task
+from rayjt.runtime.connection import import_ray
+from rayjt.runtime.host import Host, Message
+from rayjt.runtime.job import Part
+from rayjt.runtime.scheduler import Done, Lost
+from rayjt.runtime.session import Node, Session
+
+ray = import_ray()
+
+
+class CliqueActor:
+    """A host in a process of its own. It holds its regions' potentials for the length of a job."""
+
+    def __init__(self) -> None:
+        self._host = Host()
+        self._parts: dict[tuple[int, int], Part] = {}
+
+    def run(self, serial: int, stored: list[Any], task: Task, *shards: Message) -> Any:
+        """`stored` wraps the reference to the region's part, so that Ray does not fetch it for every task."""
+        started = time.perf_counter()
+        if (serial, task.region) not in self._parts:
+            self._parts = {key: part for key, part in self._parts.items() if key[0] == serial}
+            # Pickled by hand: arrays straight from the store are read-only, and Numba would compile again for them.
+            self._parts[serial, task.region] = pickle.loads(ray.get(stored[0]))
+        remaining = iter(shards)
+        inputs = [[p for shard in itertools.islice(remaining, len(pieces)) for p in shard] for pieces in task.inputs]
+        tally, messages = self._host.run(self._parts[serial, task.region], task, inputs, lambda share: None)  # type: ignore[arg-type]
+        report = tally, time.perf_counter() - started, os.getpid()
+        return (report, *messages) if messages else report
+
+
+class _Actor(NamedTuple):
+    handle: Any
+    node: str
+
+
+class _Call(NamedTuple):
+    place: int
+    actor: _Actor
+    inputs: list[Any]
+    messages: list[Any]
+
+
+class ActorEngine:
+    """Node i of a schedule is `nodes[i]`. The actors of a lost node hand their work to those that remain."""
+
+    name = "ray"
+
+    def __init__(self, session: Session, nodes: Sequence[Node]) -> None:
+        self._session, self._nodes = session, nodes
+        self._remote = ray.remote(num_cpus=0)(CliqueActor)
+        self._actors: list[_Actor] = []
+        self._parts: Sequence[Part] = ()
+        self._stored: dict[int, Any] = {}
+        self._calls: dict[Any, _Call] = {}
+
+    def begin(self, nodes: Sequence[int], parts: Sequence[Part]) -> None:
+        self._check_open()
+        for node in nodes[len(self._actors) :]:
+            self._actors.append(self._new_actor(self._nodes[node].id))
+        self._parts = parts
+
+    def start(self, actor: int, task: Task, inputs: list[list[Any]]) -> None:
+        self._check_open()
+        part, shards = self._parts[task.region], [shard for message in inputs for shard in message]
+        if task.region not in self._stored:
+            self._stored[task.region] = ray.put(pickle.dumps(part))
+        count = 1 if task.phase == COLLECT else len(part.inputs)
+        run = self._actors[actor].handle.run
+        returned = (run.options(num_returns=1 + count) if count else run).remote(
+            part.serial, [self._stored[task.region]], task, *shards
+        )
+        report, *messages = returned if count else [returned]
+        self._calls[report] = _Call(actor, self._actors[actor], shards, messages)
+
+    def wait(self) -> list[Done | Lost]:
+        self._check_open()
+        ready, _ = ray.wait(list(self._calls), timeout=0.2)
+        return [self._outcome(report, self._calls.pop(report)) for report in ready]
+
+    def share_done(self, actor: int) -> float:
+        return 0.0
+
+    def end(self) -> None:
+        self._parts, self._stored = (), {}
+        if self._calls:
+            self._calls = {}
+            self.close()
+
+    def close(self) -> None:
+        actors, self._actors = self._actors, []
+        if self._session.is_open:
+            for actor in actors:
+                ray.kill(actor.handle)
+
+    def _check_open(self) -> None:
+        if not self._session.is_open:
+            raise Error("The connection to Ray has been closed.")
+
+    def _new_actor(self, node: str) -> _Actor:
+        return _Actor(self._remote.options(**self._session.options(node)).remote(), node)
+
+    def _outcome(self, report: Any, call: _Call) -> Done | Lost:
+        errors = ray.exceptions
+        try:
+            tally, seconds, process = ray.get(report)
+        except errors.RayError as error:
+            cause = error.cause if isinstance(error, errors.RayTaskError) else error
+            words = (str(cause).strip() or type(cause).__name__).splitlines()[0]
+            if isinstance(cause, MemoryError | errors.ObjectStoreFullError | errors.OutOfDiskError):
+                raise TooLarge(f"A Ray worker ran out of memory; lower --memory. {words}") from None
+            if isinstance(cause, errors.ObjectLostError):
+                gone = [shard for shard in call.inputs if shard.hex() == cause.object_ref_hex]
+                return Lost(call.place, words, gone)
+            if not isinstance(cause, errors.RayError):
+                raise Error(f"A Ray worker failed: {type(cause).__name__}: {words}") from error
+            self._replace(call.actor)
+            return Lost(call.place, words)
+        return Done(call.place, tally, call.messages, seconds, call.actor.node, process)
+
+    def _replace(self, lost: _Actor) -> None:
+        places = [place for place, actor in enumerate(self._actors) if actor is lost]
+        if not places:
+            return
+        ray.kill(lost.handle)
+        alive = [node.id for node in self._session.nodes]
+        survivors = [actor for actor in self._actors if actor.node in alive]
+        if lost.node in alive or not survivors:
+            heir = self._new_actor(lost.node if lost.node in alive else alive[0])
+        else:
+            # A new actor on another node would break that node's memory budget.
+            heir = min(survivors, key=lambda actor: sum(other is actor for other in survivors))
+        for place in places:
+            self._actors[place] = heir

@@ -1,0 +1,103 @@
+"""What hosts are given, and what they give back."""
+
+import math
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from rayjt.kernel.program import Program
+from rayjt.kernel.semiring import Semiring
+from rayjt.kernel.tables import Tables, only
+from rayjt.plan.plan import Plan
+from rayjt.plan.simplify import Domain
+
+
+class Job(NamedTuple):
+    """One pass over a plan. It gives `beliefs` numbers or, from forward programs, `draws` assignments."""
+
+    semiring: Semiring
+    evidence: np.ndarray
+    beliefs: int = 0
+    draws: int = 0
+    seed: int = 0
+
+
+class Part(NamedTuple):
+    """All that a host needs to run one region of a job."""
+
+    #: Tells this job from every other that a host may have seen.
+    serial: int
+    job: Job
+    program: Program
+    tables: Tables
+    domain: Domain
+    sliced: tuple[int, ...]
+    #: The leaf that takes each child's message, with its variables; those of the message to the parent; all of them.
+    inputs: list[tuple[int, list[int]]]
+    kept: list[int]
+    variables: np.ndarray
+    is_top: bool
+    #: Whether a collect task should leave its tables in memory for the distribute task.
+    keeps: bool
+    #: Whether a process that has not loaded Numba is better off without it.
+    is_light: bool
+
+
+def part_of(serial: int, job: Job, plan: Plan, number: int, program: Program, tables: Tables) -> Part:
+    region, is_top = plan.regions[number], number == len(plan.regions) - 1
+    scopes = [plan.in_order(plan.regions[child].kept).tolist() for child in region.children]
+    return Part(
+        serial,
+        job,
+        program,
+        tables if len(plan.regions) == 1 else only(tables, region.sources[region.sources >= 0]),
+        plan.scene.domain,
+        region.sliced,
+        list(zip(region.message_leaves.tolist(), scopes)),
+        plan.in_order(region.kept).tolist(),
+        np.unique(region.structure.variables) if job.draws else region.kept[:0],
+        is_top,
+        plan.schedule.keeps and region.slices == region.shards and not is_top,
+        not len(program.axes) and not job.seed and region.slices * region.tree.seconds < 1e-4,
+    )
+
+
+class Draws(NamedTuple):
+    """Assignments, as `picked[variable, case]`. Of two shards' assignments for a case, the higher key wins."""
+
+    keys: np.ndarray
+    picked: np.ndarray
+
+
+def winners(rivals: Iterable[Draws]) -> Draws:
+    best, *others = rivals
+    for other in others:
+        better = other.keys > best.keys
+        best = Draws(np.where(better, other.keys, best.keys), np.where(better, other.picked, best.picked))
+    return best
+
+
+class Tally(NamedTuple):
+    """The outcome of some slices of a region: the logarithms of their total and of their exposure to lifting, and
+    either their beliefs, normalised, or their draws."""
+
+    total: float
+    exposure: float
+    lifted: bool
+    beliefs: np.ndarray | None = None
+    draws: Draws | None = None
+
+
+def combine(first: Tally | None, second: Tally, maximise: bool) -> Tally:
+    if first is None:
+        return second
+    total = max(first.total, second.total) if maximise else float(np.logaddexp(first.total, second.total))
+    beliefs = first.beliefs
+    if beliefs is not None and second.beliefs is not None and second.total > -math.inf:
+        # Shares from the difference alone: large totals have lost the digits that their sum would need.
+        (_, lesser), (_, greater) = sorted(((first.total, beliefs), (second.total, second.beliefs)), key=lambda t: t[0])
+        ratio = math.exp(-abs(first.total - second.total))
+        beliefs = (greater + ratio * lesser) / (1 + ratio)
+    draws = winners((first.draws, second.draws)) if first.draws and second.draws else first.draws or second.draws
+    return Tally(total, max(first.exposure, second.exposure), first.lifted or second.lifted, beliefs, draws)

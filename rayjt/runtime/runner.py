@@ -1,0 +1,166 @@
+"""Where plans run: the machines that the options describe, and the engine that each job gets."""
+
+import itertools
+import logging
+import math
+import threading
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rayjt.kernel.semiring import MaxSum, SumProduct
+from rayjt.kernel.tables import Tables
+from rayjt.model.errors import Error
+from rayjt.plan.costs import ACTOR_BYTES
+from rayjt.plan.layout import ANY_METHOD, NO_MATRIX
+from rayjt.plan.plan import Plan
+from rayjt.plan.schedule import DISTRIBUTE, RAY_LINKS, Links, Machines
+from rayjt.plan.steps import COMPLETE, FORWARD
+from rayjt.runtime.job import Draws, Job, Tally, combine, part_of
+from rayjt.runtime.resources import usable_cores, usable_memory
+from rayjt.runtime.session import Node, Session, choose_target
+
+_serials = itertools.count()
+
+
+class Outcome(NamedTuple):
+    """A whole job's tally, and how it ran."""
+
+    tally: Tally
+    engine: str
+    timeline: list
+    restarts: int
+    #: If they were retained: the pieces of each region's message to its parent, and of the one back.
+    messages: dict[int, tuple[list, list]]
+
+
+class Runner:
+    """Runs one job at a time, so that the memory budget holds however many threads call."""
+
+    def __init__(
+        self,
+        ray: str | None,
+        workers: int | None,
+        memory: int | None,
+        actor_each: bool = False,
+        progress: Callable[[str, float, float], None] | None = None,
+    ) -> None:
+        self._ray, self._workers, self._progress = ray, workers, progress
+        self._target = choose_target(ray, math.inf if actor_each else 0.0)
+        self._session: Session | None = None
+        self._nodes: list[Node] = []
+        self._engines: dict[bool, Any] = {}
+        self._lock = threading.RLock()
+        self.on_ray = self._target != "off"
+        if self._target in ("off", "local"):
+            places, free = (0,) * (workers or usable_cores()), [usable_memory()]
+        else:
+            self.connect()
+            # Node by node in turn, so that a few workers are spread over the cluster.
+            cores = sorted((core, n) for n, node in enumerate(self._nodes) for core in range(node.cores))
+            places = tuple(n for _, n in itertools.islice(itertools.cycle(cores), workers or len(cores)))
+            free = [self._nodes[n].memory for n in set(places)]
+        if memory is not None and memory > min(free) / 0.7:
+            logging.getLogger("rayjt").info("The memory budget is more than is free, so less will be used.")
+        budget = min(free) if memory is None else min(memory, min(free) / 0.7)
+        self.machines = Machines(places, budget, RAY_LINKS if self.on_ray else Links())
+        #: How many actor processes the machines have room for.
+        self.most_actors = int(sum(free) / ACTOR_BYTES)
+
+    def connect(self, target: str | None = None) -> None:
+        """Open the Ray session, if the options ask for one, and hold it until `close`."""
+        with self._lock:
+            if self._session is None and (target or self._target) != "off":
+                self._session = Session(target or self._target, self._workers)
+                self._nodes = self._nodes or self._session.nodes
+                if self._session.is_local:
+                    self._nodes = self._session.nodes
+
+    def run(self, plan: Plan, job: Job, tables: Tables, retain: bool = False) -> Outcome:
+        from rayjt.runtime.scheduler import Scheduler
+
+        reach = FORWARD if job.draws else COMPLETE
+        methods = ANY_METHOD if isinstance(job.semiring, SumProduct) else NO_MATRIX
+        with self._lock:
+            serial, numbers = next(_serials), range(len(plan.regions))
+            parts = [part_of(serial, job, plan, n, plan.program(n, reach, methods), tables) for n in numbers]
+            engine = self._engine(plan.seconds)
+            scheduler = Scheduler(engine, plan.schedule, parts, self._progress, retain)
+            tallies: dict[int, Tally] = {}
+            lifted = False
+            for task, tally in scheduler.tallies():
+                lifted |= tally.lifted
+                if task.phase == DISTRIBUTE:
+                    tallies[task.region] = combine(tallies.get(task.region), tally, isinstance(job.semiring, MaxSum))
+        whole = _over_regions([tallies[n] for n in numbers], [part.variables for part in parts], job)
+        messages = _by_region(plan, scheduler.messages) if retain else {}
+        return Outcome(whole._replace(lifted=lifted), engine.name, scheduler.timeline, scheduler.restarts, messages)
+
+    def parallel_map(
+        self, function: Callable[[Any, Any], Any], shared: Any, items: Sequence[Any], seconds: float
+    ) -> Iterable[Any]:
+        from rayjt.runtime.pool import Pool
+
+        self.connect()
+        with Pool(self._target, len(self.machines.nodes)) as pool:
+            return list(pool.map(function, shared, items, seconds))
+
+    def close(self) -> None:
+        with self._lock:
+            engines, session, self._engines, self._session = self._engines, self._session, {}, None
+            try:
+                for engine in engines.values():
+                    engine.close()
+            finally:
+                if session:
+                    session.close()
+
+    def _engine(self, seconds: float) -> Any:
+        on_ray = self.on_ray or choose_target(self._ray, seconds) == "local"
+        if on_ray not in self._engines:
+            # Two engines would each hold their hosts' memory.
+            for other in self._engines.values():
+                other.close()
+            self._engines = {}
+            self._engines[on_ray] = self._new_engine(on_ray)
+        return self._engines[on_ray]
+
+    def _new_engine(self, on_ray: bool) -> Any:
+        from rayjt.runtime.threads import ThreadEngine
+
+        try:
+            if on_ray:
+                self.connect(None if self.on_ray else "local")
+        except Error as error:
+            if self.on_ray:
+                raise
+            logging.getLogger("rayjt").info("%s Going on in this process.", error)
+        if not (on_ray and self._session):
+            return ThreadEngine(len(self.machines.nodes))
+        from rayjt.runtime.actors import ActorEngine
+
+        return ActorEngine(self._session, self._nodes)
+
+
+def _over_regions(tallies: Sequence[Tally], variables: Sequence[np.ndarray], job: Job) -> Tally:
+    """Regions give different outputs and different variables' draws; the top one gives the total."""
+    whole = tallies[-1]._replace(exposure=max(tally.exposure for tally in tallies))
+    if not job.draws:
+        return whole._replace(beliefs=sum(tally.beliefs for tally in tallies))  # type: ignore[arg-type, misc]
+    picked = np.zeros((len(job.evidence), job.draws), np.int32)
+    for tally, rows in zip(tallies, variables):
+        assert tally.draws
+        picked[rows] = tally.draws.picked
+    return whole._replace(draws=Draws(np.empty(0), picked))
+
+
+def _by_region(plan: Plan, messages: dict[tuple[int, int], list]) -> dict[int, tuple[list, list]]:
+    up, down = {}, {}
+    for task in plan.schedule.tasks:
+        received = [[piece for shard in message for piece in messages[shard]] for message in task.inputs]
+        children = plan.regions[task.region].children
+        up.update(zip(children, received))
+        if len(received) > len(children):
+            down[task.region] = received[-1]
+    return {region: (up[region], down[region]) for region in up}

@@ -1,0 +1,60 @@
+"""The in-process engine: hosts on threads, which the compiled kernels leave free to run together."""
+
+import os
+import time
+from collections.abc import Sequence
+from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, ThreadPoolExecutor, wait
+from typing import Any
+
+from rayjt.plan.schedule import Task
+from rayjt.runtime.host import Host
+from rayjt.runtime.job import Part
+from rayjt.runtime.scheduler import Done, Lost
+
+
+class ThreadEngine:
+    name = "in-process"
+
+    def __init__(self, workers: int) -> None:
+        self._threads = ThreadPoolExecutor(workers, "rayjt")
+        self._hosts: list[Host] = []
+        self._parts: Sequence[Part] = ()
+        self._running: set[Future[Done]] = set()
+        self._shares: dict[int, float] = {}
+
+    def begin(self, nodes: Sequence[int], parts: Sequence[Part]) -> None:
+        self._hosts = self._hosts[: len(nodes)] + [Host() for _ in nodes[len(self._hosts) :]]
+        self._parts = parts
+
+    def start(self, actor: int, task: Task, inputs: list[list[Any]]) -> None:
+        self._shares[actor] = 0.0
+        self._running.add(self._threads.submit(self._run, self._parts, actor, task, inputs))
+
+    def wait(self) -> list[Done | Lost]:
+        done, self._running = wait(self._running, 0.2, FIRST_COMPLETED)
+        return [future.result() for future in done]
+
+    def share_done(self, actor: int) -> float:
+        return self._shares[actor]
+
+    def end(self) -> None:
+        self._parts = ()
+        running, self._running = self._running, set()
+        if running:
+            self._hosts = []
+            wait([future for future in running if not future.cancel()])
+
+    def close(self) -> None:
+        self._threads.shutdown()
+        self._hosts = []
+
+    def _run(self, parts: Sequence[Part], actor: int, task: Task, inputs: list[list[Any]]) -> Done:
+        def tick(share: float) -> None:
+            if self._parts is not parts:
+                raise CancelledError
+            self._shares[actor] = share
+
+        started = time.perf_counter()
+        joined = [[piece for message in shards for piece in message] for shards in inputs]
+        tally, messages = self._hosts[actor].run(parts[task.region], task, joined, tick)
+        return Done(actor, tally, messages, time.perf_counter() - started, "local", os.getpid())

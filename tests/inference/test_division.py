@@ -1,0 +1,134 @@
+"""Slices, shards and regions, in-process and on Ray."""
+
+import itertools
+import tracemalloc
+
+import numpy as np
+import pytest
+
+import rayjt
+from rayjt import Calibrator
+from rayjt.plan import planner
+from rayjt.plan.partition import Partition
+from rayjt.plan.regions import centred, split
+from rayjt.plan.schedule import schedule
+from rayjt.plan.slicing import resliced
+from tests.oracle import check_queries, possible_cases
+
+
+@pytest.fixture
+def random_division(monkeypatch):
+    """Divide every plan at random: any cuts, any sliced variables in each region, any number of shards."""
+    random = np.random.default_rng(0)
+
+    def divide(structure, tree, machines, effort):
+        tree = centred(structure, tree)
+        root = len(tree.first) - 1
+        regions = []
+        for region in split(structure, tree, [*np.flatnonzero(random.random(root) < 0.15).tolist(), root]):
+            variables = random.permutation(np.unique(region.structure.variables))[: random.integers(3)]
+            region = resliced(region, tuple(variables.tolist()))
+            regions.append(region._replace(shards=min(region.slices, int(random.integers(1, 5)))))
+        return Partition(regions, schedule(regions, machines._replace(memory=random.choice([0, 1e9]))))
+
+    monkeypatch.setattr(planner, "partition", divide)
+    monkeypatch.setattr(planner, "_ONE_CORE_SECONDS", 0)
+
+
+@pytest.mark.parametrize("spread", [1, 60, 300])
+def test_any_division_agrees_with_enumeration(random_division, spread):
+    for model, evidence, truth in possible_cases(range(24), spread=spread):
+        with Calibrator(model, workers=3, ray="off") as calibrator:
+            truth.check(calibrator.calibrate(evidence))
+            check_queries(calibrator, evidence, truth, draws=5000)
+
+
+def test_any_division_agrees_with_enumeration_on_ray(random_division, local_ray):
+    for model, evidence, truth in possible_cases(range(2)):
+        with Calibrator(model, workers=2, ray="local") as calibrator:
+            posterior = calibrator.calibrate(evidence)
+            assert posterior.run.engine == "ray"
+            truth.check(posterior)
+            check_queries(calibrator, evidence, truth, draws=5000)
+
+
+def test_random_models_on_ray(local_ray):
+    for placement, (model, evidence, truth) in zip(
+        itertools.cycle(["packed", "clique"]), possible_cases(range(4), variables=7)
+    ):
+        with Calibrator(model, workers=2, ray="local", placement=placement) as calibrator:
+            truth.check(calibrator.calibrate(evidence))
+
+
+def test_each_clique_has_its_own_process_and_independent_messages_overlap(local_ray):
+    with Calibrator(rayjt.load("example:asia"), placement="clique") as calibrator:
+        run = calibrator.calibrate().run
+    assert run.engine == "ray"
+    assert run.actors == run.cliques == len({span.process for span in run.timeline}) == 6
+    first_wave = [span for span in run.timeline if span.wave == 0]
+    assert len(first_wave) > 1
+    assert max(span.sent for span in first_wave) < min(span.stop for span in first_wave)
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_small_budgets_agree_with_enumeration(workers):
+    sliced = 0
+    for model, evidence, truth in possible_cases(range(10), variables=11, zeros=0):
+        needed = Calibrator(model, workers=1).plan(evidence).summary()["peak_bytes"]
+        with Calibrator(model, workers=workers, ray="off", memory=max(needed // 2, 3000)) as calibrator:
+            posterior = calibrator.calibrate(evidence)
+        truth.check(posterior)
+        assert posterior.plan.summary()["peak_bytes"] <= max(needed // 2, 3000)
+        sliced += posterior.plan.summary()["slices"] > 1
+    assert sliced >= 5
+
+
+@pytest.mark.parametrize(("name", "budget"), [("example:grid-17", 4e6), ("example:grid-12x300", 8e6)])
+def test_a_budget_is_kept_by_slicing_or_by_recomputing(name, budget):
+    model = rayjt.load(name)
+    expected = Calibrator(model, workers=1).calibrate()
+    assert expected.plan.summary()["peak_bytes"] > 4 * budget
+    calibrator = Calibrator(model, workers=2, memory=int(budget))
+    calibrator.calibrate()
+    calibrator.close()
+    tracemalloc.start()
+    posterior = calibrator.calibrate()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < budget + 4e6
+    assert posterior.log_evidence == pytest.approx(expected.log_evidence, rel=1e-12)
+    for variable, marginal in expected.marginals.items():
+        np.testing.assert_allclose(posterior.marginals[variable], marginal, atol=1e-11)
+
+
+def test_a_heavy_clique_is_sharded_over_every_worker():
+    run = Calibrator(rayjt.load("example:diagnosis-24x120"), workers=4, ray="off").calibrate().run
+    assert run.actors == 4
+
+
+def test_too_much_is_refused_with_what_it_would_need():
+    grid = rayjt.load("example:grid-22")
+    with pytest.raises(rayjt.TooLarge, match=r"needs .*B of memory.* budget of 1 kB"):
+        Calibrator(grid, memory="1kB", effort=0.1).calibrate()
+    with pytest.raises(rayjt.TooLarge, match=r"would take about .* over the limit"):
+        Calibrator(grid, max_hours=1e-6, effort=0.1).calibrate()
+    with pytest.raises(rayjt.TooLarge, match="too densely connected"):
+        Calibrator(rayjt.load("example:grid-150")).calibrate()
+    with pytest.raises(rayjt.TooLarge, match="One actor a clique needs 19,999 processes"):
+        Calibrator(rayjt.load("example:chain-20000"), placement="clique").calibrate()
+
+
+def test_progress_reaches_its_total_and_can_stop_a_job():
+    seen, model = [], rayjt.load("example:grid-17")
+    Calibrator(model, workers=2, progress=lambda *state: seen.append(state)).calibrate()
+    assert seen[-1][1] == seen[-1][2] > 0
+
+    def stop_once(*_):
+        if seen:
+            seen.clear()
+            raise KeyboardInterrupt
+
+    calibrator = Calibrator(model, workers=2, progress=stop_once)
+    with pytest.raises(KeyboardInterrupt):
+        calibrator.calibrate()
+    assert calibrator.calibrate().log_evidence == pytest.approx(Calibrator(model).calibrate().log_evidence)

@@ -1,0 +1,107 @@
+"""Random models, and answers by enumeration that share no code with the engine."""
+
+import numpy as np
+
+import rayjt
+
+
+def random_model(seed, variables=9, zeros=0.15, most_states=4, spread=1.0):
+    """A Markov network, or for odd seeds a Bayesian one. `spread` scales the logarithms of the entries."""
+    random = np.random.default_rng(seed)
+    states = {f"v{n}": int(random.integers(1 if n % 7 == 6 else 2, most_states + 1)) for n in range(variables)}
+    names, witness = list(states), {v: random.integers(count) for v, count in states.items()}
+
+    def table(scope):
+        shape = [states[v] for v in scope]
+        entries = np.array(np.exp(-spread * random.exponential(size=shape)) * (random.random(shape) >= zeros))
+        entries[tuple(witness[v] for v in scope)] += np.exp(-spread)
+        return entries
+
+    def some(pool, most):
+        return random.permutation(pool)[: random.integers(most + 1)].tolist()
+
+    if seed % 2 == 0:
+        scopes = [some(names[:-1], 4) for _ in range(int(1.5 * variables))]
+        return rayjt.Model.markov(states, [(scope, 3 * table(scope)) for scope in scopes])
+    tables = {}
+    for number, child in enumerate(names):
+        parents = some(names[:number], 4)
+        entries = table([*parents, child])
+        entries[..., 0] += entries.sum(axis=-1) == 0
+        tables[child] = parents, entries / entries.sum(axis=-1, keepdims=True)
+    return rayjt.Model.bayesian(states, tables)
+
+
+def random_evidence(model, seed, soft=True):
+    random, evidence = np.random.default_rng([seed, 1]), {}
+    for variable, states in model.states.items():
+        chance = random.random()
+        if chance < 0.2:
+            evidence[variable] = states[random.integers(len(states))]
+        elif chance < 0.3 and soft:
+            evidence[variable] = {state: 2 * random.random() for state in states if random.random() < 0.85}
+    return evidence
+
+
+class Enumeration:
+    """The whole joint table, in logarithms, with hidden variables summed out."""
+
+    def __init__(self, model, evidence=None):
+        self.names, shape = list(model.all_states), [len(states) for states in model.all_states.values()]
+        factors = list(model.factors)
+        for variable, given in (evidence or {}).items():
+            weights = {given: 1.0} if isinstance(given, str) else given
+            factors.append(((variable,), np.array([weights.get(state, 0.0) for state in model.states[variable]])))
+        logs = np.zeros(shape)
+        for scope, table in factors:
+            axes = [self.names.index(variable) for variable in scope]
+            with np.errstate(divide="ignore"):
+                aligned = np.log(table).transpose(np.argsort(axes))
+            logs += aligned.reshape([size if axis in axes else 1 for axis, size in enumerate(shape)])
+        self.logs = np.logaddexp.reduce(logs.reshape(*shape[: len(model.states)], -1), axis=-1)
+        self.is_possible = self.logs.max() > -np.inf
+        if self.is_possible:
+            weights = np.exp(self.logs - self.logs.max())
+            self.log_evidence = self.logs.max() + np.log(weights.sum())
+            self.posterior = weights / weights.sum()
+
+    def joint(self, *variables):
+        return np.einsum(self.posterior, range(self.posterior.ndim), [self.names.index(v) for v in variables])
+
+    def check(self, posterior):
+        np.testing.assert_allclose(posterior.log_evidence, self.log_evidence, rtol=1e-11, atol=1e-11)
+        for variable, marginal in posterior.marginals.items():
+            np.testing.assert_allclose(marginal, self.joint(variable), rtol=1e-9, atol=1e-290)
+
+
+def possible_cases(seeds, **shape):
+    """A model, some evidence of non-zero probability and its enumeration, for each seed."""
+    for seed in seeds:
+        model = random_model(seed, **shape)
+        for attempt in range(100):
+            evidence = random_evidence(model, 100 * seed + attempt)
+            truth = Enumeration(model, evidence)
+            if truth.is_possible:
+                yield model, evidence, truth
+                break
+
+
+def check_queries(calibrator, evidence, truth, draws=20_000):
+    """A joint, the most probable explanation and sample frequencies, against an enumeration."""
+    model = calibrator.model
+    names = list(model.states)
+    some = [names[-1], *names[: len(names) - 1 : 3]][:4]
+    np.testing.assert_allclose(calibrator.joint(some, evidence), truth.joint(*some), rtol=1e-9, atol=1e-290)
+    explanation = calibrator.mpe(evidence)
+    assert list(explanation.assignment) == names
+    entry = tuple(model.states[variable].index(state) for variable, state in explanation.assignment.items())
+    np.testing.assert_allclose(
+        [explanation.log_probability, truth.logs[entry]], truth.logs.max(), rtol=1e-11, atol=1e-11
+    )
+    codes = calibrator.sample(draws, evidence, seed=1).codes
+    assert truth.logs[tuple(codes)].min() > -np.inf
+    for variables in (some, names[1:4] or names):
+        expected = draws * truth.joint(*variables)
+        counts = np.zeros(expected.shape)
+        np.add.at(counts, tuple(codes[[names.index(variable) for variable in variables]]), 1)
+        assert np.all(np.abs(counts - expected) <= 5 * np.sqrt(expected) + 4)
