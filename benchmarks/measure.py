@@ -58,13 +58,15 @@ def one_core() -> Iterator[None]:
 
 
 def timed(call: Callable[[], Any]) -> Timed:
-    start = time.process_time()
+    # While a cap's timer runs, Linux advances the process's clock only once a tick. The thread's stays exact.
+    clock = time.thread_time if any(signal.getitimer(signal.ITIMER_PROF)) else time.process_time
+    start = clock()
     answer = call()
-    return Timed(time.process_time() - start, answer)
+    return Timed(clock() - start, answer)
 
 
 def capped(steps: Callable[[], Iterator[Timed]], seconds: float, memory: int = PEER_MEMORY) -> list[Timed]:
-    """Run a generator in a forked process, each step under a cap on CPU time. A capped step is the last."""
+    """Run a one-thread generator in a forked process, each step under a cap on CPU time. A capped step is the last."""
     context = multiprocessing.get_context("fork")
     receiver, sender = context.Pipe(duplex=False)
     child = context.Process(target=_run_capped, args=(steps, seconds, memory, sender))
