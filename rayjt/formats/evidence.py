@@ -8,6 +8,7 @@ from typing import Any
 from rayjt.formats.numbers import Numbers, uncommented
 from rayjt.formats.source import Malformed, decode, named, read_bytes
 from rayjt.model.errors import InputError
+from rayjt.model.evidence import Encoder
 from rayjt.model.network import Model
 
 
@@ -46,7 +47,11 @@ def _json_cases(text: str, model: Model) -> list[dict[str, Any]]:
     cases = given if isinstance(given, list) and given else [given]
     if not all(isinstance(case, dict) for case in cases):
         raise Malformed('Evidence is a JSON object such as {"A": "yes", "B": {"low": 0.8, "high": 0.2}}.')
-    return [{v: _finding(model, v, finding) for v, finding in case.items() if finding is not None} for case in cases]
+    cases = [{v: _finding(model, v, finding) for v, finding in case.items() if finding is not None} for case in cases]
+    encoder = Encoder(model)
+    for case in cases:
+        encoder.encode(case)  # so that an unknown state or a bad weight is reported with the file's name
+    return cases
 
 
 def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -64,12 +69,8 @@ def _finding(model: Model, variable: str, finding: Any) -> Any:
         matches = [state for state in model.states[variable] if state.lower() == str(finding).lower()]
         return matches[0] if len(matches) == 1 else str(finding).lower()
     if isinstance(finding, dict):
-        return {state: _weight(weight) for state, weight in finding.items()}
-    return list(map(_weight, finding)) if isinstance(finding, list) else str(finding)
-
-
-def _weight(given: Any) -> Any:
-    return float(given) if isinstance(given, _Literal) else given
+        return {state: float(weight) if isinstance(weight, _Literal) else weight for state, weight in finding.items()}
+    return str(finding) if isinstance(finding, _Literal) else finding
 
 
 def _evid_cases(text: str, model: Model) -> list[dict[str, Any]]:

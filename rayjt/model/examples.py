@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from itertools import pairwise
 
 import numpy as np
@@ -75,9 +75,9 @@ def grid(rows: int, columns: int | None = None, *, seed: int = 0) -> Model:
 
 
 def diagnosis(diseases: int, findings: int | None = None, *, seed: int = 0) -> Model:
-    """A two-layer noisy-or network: each finding has five random causes. By default, four findings a disease.
+    """A two-layer noisy-or network: each finding has five causes. By default, four findings a disease.
 
-    The findings tie most of the diseases into one clique, which holds most of the work.
+    At that default, every two of the first 48 diseases share a finding, so one clique holds nearly all the work.
     """
     findings = 4 * diseases if findings is None else findings
     _check_sizes(diseases, findings, variables=diseases + findings)
@@ -85,13 +85,28 @@ def diagnosis(diseases: int, findings: int | None = None, *, seed: int = 0) -> M
     tables: dict[str, tuple[list[str], np.ndarray]] = {}
     for disease in range(diseases):
         tables[f"disease{disease}"] = [], _binary(np.array(random.uniform(0.01, 0.2)))
-    for finding in range(findings):
-        causes = sorted(random.choice(diseases, min(5, diseases), replace=False))
+    for finding, causes in zip(range(findings), _causes(diseases, random)):
         absent = np.array(1 - random.uniform(0.005, 0.05))
         for strength in random.uniform(0.2, 0.9, len(causes)):
             absent = np.multiply.outer(absent, [1 - strength, 1])
         tables[f"finding{finding}"] = [f"disease{cause}" for cause in causes], _binary(1 - absent)
     return Model.bayesian(dict.fromkeys(tables, ("present", "absent")), tables, name="diagnosis")
+
+
+def _causes(diseases: int, random: "np.random.Generator") -> Iterator[list[int]]:
+    """Sets of five diseases: first those that bring together the most pairs not yet met, then random ones."""
+    size, tied = min(5, diseases), min(48, diseases)
+    unmet = ~np.eye(tied, dtype=bool)
+    while unmet.any():
+        chosen: list[int] = []
+        for _ in range(size):
+            gain = unmet[chosen].sum(axis=0) + (unmet.sum(axis=0) + random.random(tied)) / tied
+            gain[chosen] = -1
+            chosen.append(int(gain.argmax()))
+        unmet[np.ix_(chosen, chosen)] = False
+        yield sorted(chosen)
+    while True:
+        yield sorted(random.choice(diseases, size, replace=False).tolist())
 
 
 def pedigree(people: int, loci: int = 4, *, seed: int = 0) -> Model:
