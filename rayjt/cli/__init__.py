@@ -1,5 +1,7 @@
 """The command line: one thin file a command."""
 
+import atexit
+import gc
 import importlib
 import sys
 from collections.abc import Iterable, Sequence
@@ -25,9 +27,9 @@ Examples:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Run one command line, and return its exit status."""
+    """Run one command line, and return its exit status. Without `arguments`, this is the whole program."""
     if arguments is None:
-        jit.expect_few_jobs()
+        _expect_a_short_life()
     words = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
     names = words[:1] if words[0] in COMMANDS else COMMANDS
     return run_to_status(lambda: application(names).main(words, prog_name="rayjt"))
@@ -42,6 +44,13 @@ def application(names: Iterable[str] = COMMANDS) -> Any:
         command = getattr(importlib.import_module(f"rayjt.cli.{name}"), name)
         app.command(name)(with_groups_spelled_out(command))
     return typer.main.get_command(app)
+
+
+def _expect_a_short_life() -> None:
+    """A small job is mostly imports, among which the garbage collector would search in vain, and again at exit."""
+    jit.expect_few_jobs()
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
 
 
 def _show_version(wanted: bool) -> None:

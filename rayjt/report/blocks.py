@@ -62,7 +62,8 @@ def marginal_cards(posterior: Record, variables: Iterable[str], priors: Record |
         chances, prior = posterior["marginals"][variable], priors[variable] if priors else None
         shown = list(chances)
         if len(shown) > _MOST_STATES:
-            likeliest = set(sorted(shown, key=lambda state: -chances[state])[:_MOST_STATES])
+            greater = {state: max(chance, prior[state] if prior else 0) for state, chance in chances.items()}
+            likeliest = set(sorted(shown, key=lambda state: -greater[state])[:_MOST_STATES])
             shown = [state for state in shown if state in likeliest]
         kind = facts.evidence_kind(posterior["evidence"], variable)
         heading = tag("h3", tag("span", variable), tag("em", kind) if kind else "")
