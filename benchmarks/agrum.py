@@ -14,8 +14,8 @@ from benchmarks.measure import Timed, capped, timed
 ENGINES = ("LazyPropagation", "ShaferShenoyInference")
 #: The cap on one call.
 CAP_SECONDS = 3.0
-#: An engine goes on to further cases until it has spent this long.
-_ENOUGH_SECONDS = 0.25
+#: An engine goes on to further cases until it has timed this many and spent this long.
+_ENOUGH_CASES, _ENOUGH_SECONDS = 3, 0.25
 
 
 class Answer(NamedTuple):
@@ -73,7 +73,7 @@ def _timed_calls(
             seconds, (evidence, tensors), _ = timed(partial(_infer, engine, case, previous, targets))
             yield Timed(seconds, Answer(evidence, np.concatenate([tensor.toarray() for tensor in tensors])))
             spent, previous = spent + seconds * (number > 0), case
-            if spent > enough:
+            if number >= _ENOUGH_CASES and spent > enough:
                 return
 
     return capped(calls, cap)
