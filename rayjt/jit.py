@@ -67,18 +67,18 @@ def entry(function: F) -> F:
 
     Compiled code cannot call an entry: put what both need in a `helper`.
     """
-    machine_code: Any = None
 
     @functools.wraps(function)
     def call(*arguments: Any) -> Any:
-        nonlocal machine_code
-        if interpreting.get():
-            return function(*arguments)
-        if machine_code is None:
-            machine_code = _dispatcher(function)
-        return machine_code(*arguments)
+        return (function if interpreting.get() else _dispatcher(function))(*arguments)
 
     return cast(F, call)
+
+
+def unchecked(entry_function: F, *arguments: Any) -> F:
+    """An entry's machine code for arguments of just these types. Not checking them saves microseconds a call."""
+    dispatcher = _dispatcher(entry_function.__wrapped__)  # type: ignore[attr-defined]
+    return cast(F, dispatcher.compile(tuple(map(dispatcher.typeof_pyval, arguments))))
 
 
 @contextlib.contextmanager
@@ -127,6 +127,7 @@ def cache_root() -> Path:
     return root
 
 
+@functools.cache
 def _dispatcher(function: Callable[..., Any]) -> Any:
     with _lock:
         import numba

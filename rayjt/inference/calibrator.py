@@ -9,9 +9,11 @@ import numpy as np
 
 from rayjt import jit
 from rayjt.inference.impossible import impossible
+from rayjt.inference.mpe import Explanation, explain
 from rayjt.inference.options import Options, distinct_numbers, elimination_order
 from rayjt.inference.posterior import Posterior
 from rayjt.inference.report import PlanReport
+from rayjt.inference.sample import Samples, draw_all, draw_batches
 from rayjt.inference.solver import Base, Question, Solver
 from rayjt.model.errors import ImpossibleEvidence, InputError, TooLarge
 from rayjt.model.evidence import Encoder, Evidence
@@ -26,8 +28,6 @@ from rayjt.runtime.runner import Runner
 
 if TYPE_CHECKING:
     from rayjt.inference.cases import CaseScorer
-    from rayjt.inference.mpe import Explanation
-    from rayjt.inference.sample import Samples
 
 _MOST_SOLVERS = 16
 
@@ -109,22 +109,16 @@ class Calibrator:
             raise self.impossible(question)
         return answer.values.reshape(shape)
 
-    def mpe(self, evidence: Evidence | None = None) -> "Explanation":
-        """The most probable assignment of all the variables, with the logarithm of its probability and the evidence's."""
-        from rayjt.inference.mpe import explain
-
+    def mpe(self, evidence: Evidence | None = None) -> Explanation:
+        """The most probable assignment of all the variables, with its log probability jointly with the evidence."""
         return explain(self, self.question(evidence))
 
-    def sample(self, n: int, evidence: Evidence | None = None, seed: int | None = None) -> "Samples":
+    def sample(self, n: int, evidence: Evidence | None = None, seed: int | None = None) -> Samples:
         """`n` independent draws from the exact posterior."""
-        from rayjt.inference.sample import draw_all
-
         return draw_all(self, n, self.question(evidence), seed)
 
-    def sample_batches(self, n: int, evidence: Evidence | None = None, seed: int | None = None) -> Iterator["Samples"]:
+    def sample_batches(self, n: int, evidence: Evidence | None = None, seed: int | None = None) -> Iterator[Samples]:
         """The draws of `sample`, a bounded batch at a time."""
-        from rayjt.inference.sample import draw_batches
-
         return draw_batches(self, n, self.question(evidence), seed)
 
     def predict(self, frame: Any, query: Sequence[str] | None = None, keep: Sequence[str] = ()) -> Any:
@@ -157,7 +151,7 @@ class Calibrator:
     def close(self) -> None:
         """Stop the workers, and any Ray that rayjt started. Posteriors stay valid."""
         self.is_closed = True
-        self.base.spaces.clear()
+        self.base.direct.release()
         self.base.runner.close()
 
     def __enter__(self) -> "Calibrator":
@@ -172,9 +166,9 @@ class Calibrator:
         return Question(tuple(evidence), states, weights)
 
     def solver(self, question: Question, joint: tuple[int, ...] = ()) -> Solver:
-        weighted = tuple(question.weights) if self.base.order is None else ()
-        if not weighted and not joint:
+        if not joint and (not question.weights or self.base.order is not None):
             return self._plain
+        weighted = tuple(question.weights) if self.base.order is None else ()
         return self.kept((weighted, joint), lambda: Solver(self.base, weighted, joint))  # type: ignore[no-any-return]
 
     def kept(self, key: tuple, make: Callable[[], Any]) -> Any:
@@ -186,6 +180,8 @@ class Calibrator:
         return found
 
     def as_job(self, work: Callable[..., Any], *arguments: Any) -> Any:
+        if self._is_compiled:
+            return work(*arguments)
         with jit.small_job():
             result = work(*arguments)
         self._is_compiled = jit.is_loaded()

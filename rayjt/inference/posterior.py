@@ -44,7 +44,7 @@ class Marginals(Mapping[str, np.ndarray]):
         return variable in self._model.states
 
     def get(self, variable: str, default: Any = None) -> Any:
-        return self[variable] if variable in self else default
+        return self[variable] if variable in self._model.states else default
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._model.states)

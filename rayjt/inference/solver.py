@@ -6,29 +6,26 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rayjt import jit
-from rayjt.kernel.execute import Workspace, fits, new_workspace, run
-from rayjt.kernel.program import Program
 from rayjt.kernel.semiring import LOG_MARGIN, LOG_SUM, MAX_SUM, SUM_PRODUCT, Semiring
 from rayjt.kernel.tables import Tables, concatenate, prepare
 from rayjt.model.evidence import Weights
-from rayjt.plan.layout import NO_MATRIX, ONLY_INDEXED
 from rayjt.plan.network import Network, network_of, starts_of
 from rayjt.plan.plan import Plan
 from rayjt.plan.planner import Planner, Settings, Stored
-from rayjt.plan.steps import COMPLETE, FORWARD, Outputs, marginals_of
+from rayjt.plan.steps import Outputs, marginals_of
+from rayjt.runtime.direct import Direct
 from rayjt.runtime.job import Job
 from rayjt.runtime.runner import Outcome, Runner
 
 
 class Base:
-    """What all of a calibrator's solvers share: the model's own network and tables, and spare workspaces."""
+    """What all of a calibrator's solvers share: the model's own network and tables, and the means to run plans."""
 
     def __init__(
         self, network: Network, settings: Settings, runner: Runner, order: np.ndarray | None, stored: Stored | None
     ) -> None:
         self.network, self.settings, self.runner, self.order, self.stored = network, settings, runner, order, stored
-        self.spaces: list[Workspace] = []
+        self.direct = Direct()
         self._tables: dict[type, Tables] = {}
 
     def tables(self, semiring: Semiring) -> Tables:
@@ -36,16 +33,6 @@ class Base:
         if kind not in self._tables:
             self._tables[kind] = prepare(semiring, self.network.arrays.values, self.network.arrays.table_start)
         return self._tables[kind]
-
-    def space_for(self, program: Program) -> Workspace:
-        """A workspace that no other thread is using. Append it to `spaces` afterwards."""
-        try:
-            space = self.spaces.pop()
-        except IndexError:
-            return new_workspace(program.arena_size, len(program.tables))
-        if fits(space, program):
-            return space
-        return new_workspace(max(program.arena_size, len(space.arena)), max(len(program.tables), len(space.scales)))
 
 
 class Question(NamedTuple):
@@ -89,6 +76,7 @@ class Solver:
             outputs = marginals_of(variables, network.homes[variables], starts[:-1])
         stored = base.stored and base.stored._replace(merges=_with_leaves(base.stored.merges, network, self._extra))
         self.planner = Planner(network, outputs, base.settings, base.order, stored)
+        self._logs: Tables | None = None
         self._linear = None if self._extra else base.tables(SUM_PRODUCT)
 
     def plan(self, question: Question) -> Plan | None:
@@ -99,37 +87,30 @@ class Solver:
         plan = self.planner.plan_for(observed, states)
         if plan is None:
             return None
-        for semiring in (SUM_PRODUCT, LOG_SUM):
-            tables, outcome = (semiring is SUM_PRODUCT and self._linear) or self.tables(semiring, question), None
+        semiring: Semiring = SUM_PRODUCT
+        tables, outcome = self._linear or self.tables(semiring, question), None
+        while True:
             if plan.is_direct:
                 beliefs = np.zeros(self.size)
-                program = plan.program(0, COMPLETE, ONLY_INDEXED if jit.interpreting.get() else NO_MATRIX)
-                space = self._base.space_for(program)
-                _, lifted, total, exposure = run(
-                    semiring, program, tables, states, space, 0, len(program.steps), tables.lifted, beliefs
-                )
-                self._base.spaces.append(space)
+                lifted, total, exposure = self._base.direct.beliefs(semiring, plan, tables, states, beliefs)
             else:
                 outcome = self._run(plan, Job(semiring, states, beliefs=self.size), tables)
                 total, exposure, lifted, beliefs, _ = outcome.tally  # type: ignore[assignment]
             if total == -math.inf:
                 return None
             if not lifted or total + math.log(beliefs.min(initial=1.0, where=beliefs > 0)) > exposure + LOG_MARGIN:
-                break
-        return Answer(total, beliefs, plan, outcome)
+                return Answer(total, beliefs, plan, outcome)
+            semiring, tables = LOG_SUM, self.tables(LOG_SUM, question)
 
     def best(self, question: Question) -> Answer | None:
         """The most probable assignment, as one case."""
-        from rayjt.kernel.draw import best_assignment
-
-        observed, states, _ = self.hard(question)
-        plan, tables = self.planner.plan_for(observed, states), self.tables(MAX_SUM, question)
+        observed, states, _ = question if self._base.order is None else self.hard(question)
+        plan, tables = self.planner.plan_for(observed, states), self._logs or self.tables(MAX_SUM, question)
+        if not self._extra:
+            self._logs = tables
         if plan is None or not plan.is_direct:
             return plan and self._draw(plan, Job(MAX_SUM, states, draws=1), tables)
-        program = plan.program(0, FORWARD, ONLY_INDEXED if jit.interpreting.get() else NO_MATRIX)
-        space, picked = self._base.space_for(program), np.zeros((len(states), 1), np.int32)
-        total = best_assignment(MAX_SUM, program, tables, states, space, plan.scene.domain.sizes, picked)
-        self._base.spaces.append(space)
+        total, picked = self._base.direct.best(plan, tables, states)
         return Answer(total, picked, plan, None) if total > -math.inf else None
 
     def draws(self, question: Question, plan: Plan, count: int, seed: int) -> Answer | None:
@@ -164,7 +145,7 @@ class Solver:
         return question if self._base.order is None else Question((), np.full(len(question.states), -1), {})
 
     def _run(self, plan: Plan, job: Job, tables: Tables) -> Outcome:
-        self._base.spaces.clear()
+        self._base.direct.release()
         return self._base.runner.run(plan, job, tables)
 
     def _draw(self, plan: Plan, job: Job, tables: Tables) -> Answer | None:

@@ -225,7 +225,7 @@ class Arena(NamedTuple):
 
 @allocating
 def _place(tables: np.ndarray, steps: np.ndarray, last_use: np.ndarray) -> int:
-    """Give each table a position. One is finished with after step `last_use`, counted from 1, and never if that is 0."""
+    """Give each table a position. One is finished with after step `last_use`, counted from 1; 0 means never."""
     arena = Arena(np.zeros(_HOLES + 1, np.int64), np.zeros(_HOLES, np.int64))
     for step in steps:
         tables[step["out"]]["position"] = -1

@@ -100,7 +100,7 @@ def _split(axes: np.ndarray, count: int, number: int, share: int, role: int) -> 
 
 @helper
 def _lane_share(axis: np.void, tables: int, lanes: int) -> int:
-    """How much of an axis joins the lanes, which take axes that all of `tables` have until little of a vector is idle."""
+    """How much of an axis joins the lanes. They take axes that all of `tables` have, until they fill vectors."""
     has = _IN_X * (axis["x"] != 0) + _IN_Y * (axis["y"] != 0) + _IN_OUT * (axis["out"] != 0)
     if has & tables != tables or _fills_vectors(lanes):
         return 1
@@ -117,7 +117,7 @@ def _fills_vectors(lanes: int) -> bool:
 
 @helper
 def _cost_of_lanes(axes: np.ndarray, tables: int) -> float:
-    """Rough cycles for a step: a vector of adjacent or equal numbers moves several times faster than a scattered one."""
+    """Rough cycles for a step: adjacent or equal numbers load several times faster than scattered ones."""
     lanes, x_rest, y_rest, out_rest, work = 1, 1.0, 1.0, 1.0, 1.0
     x_runs = y_runs = out_runs = x_lacks = y_lacks = out_has = True
     for axis in axes:

@@ -1,3 +1,4 @@
+import itertools
 import math
 import pickle
 from concurrent.futures import ThreadPoolExecutor
@@ -56,7 +57,7 @@ def test_a_state_that_dies_out_from_both_ends_can_still_win():
     votes = [[1, 1e-2]] * 200 + [[1e-2, 1]] * 401 + [[1, 1e-2]] * 200
     names = [f"x{n}" for n in range(len(votes))]
     factors = [((name,), vote) for name, vote in zip(names, votes)] + [
-        (pair, np.eye(2)) for pair in zip(names, names[1:])
+        (pair, np.eye(2)) for pair in itertools.pairwise(names)
     ]
     posterior = Calibrator(Model.markov(dict.fromkeys(names, ("a", "b")), factors)).calibrate()
     assert posterior["x0"]["b"] == pytest.approx(1 / 1.01, abs=1e-10)

@@ -83,7 +83,7 @@ def test_small_budgets_agree_with_enumeration(workers):
     assert sliced >= 5
 
 
-@pytest.mark.parametrize(("name", "budget"), [("example:grid-17", 4e6), ("example:grid-12x300", 8e6)])
+@pytest.mark.parametrize(("name", "budget"), [("example:grid-19", 8e6), ("example:grid-12x300", 8e6)])
 def test_a_budget_is_kept_by_slicing_or_by_recomputing(name, budget):
     model = rayjt.load(name)
     expected = Calibrator(model, workers=1).calibrate()
