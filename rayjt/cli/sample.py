@@ -1,7 +1,7 @@
 """`rayjt sample`: exact draws from the posterior."""
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -14,6 +14,8 @@ from rayjt.report.progress import progress_bar
 from rayjt.report.text import columns
 
 if TYPE_CHECKING:
+    import numpy as np
+
     from rayjt.formats.table_writer import Encoding
     from rayjt.inference.sample import Samples
     from rayjt.model.network import Model
@@ -21,6 +23,7 @@ if TYPE_CHECKING:
 FORMATS = ("csv", "tsv", "parquet", "json", "table")
 #: Aligning columns needs every row at once.
 _MOST_ALIGNED_ROWS = 10_000
+_BLOCK_ROWS, _BLOCK_CELLS = 4096, 2**23
 
 
 def sample(
@@ -62,5 +65,19 @@ def _stream(model: "Model", batches: Iterable["Samples"], encoding: "Encoding", 
 
     labels = {variable: pa.array(states, pa.string()) for variable, states in model.states.items()}
     schema = pa.schema([(variable, pa.string()) for variable in labels])
-    tables = (pa.table({v: labels[v].take(codes) for v, codes in zip(b.variables, b.codes)}) for b in batches)
+    tables = (pa.table(list(map(pa.Array.take, labels.values(), codes)), schema=schema) for codes in _blocks(batches))
     write_pieces((encode(table, encoding) for table in tables), schema, encoding, output)
+
+
+def _blocks(batches: Iterable["Samples"]) -> Iterator["np.ndarray"]:
+    """The codes, with a wide model's short batches joined: the writer pays for each column of each block."""
+    import numpy as np
+
+    held: list[np.ndarray] = []
+    for batch in batches:
+        held.append(batch.codes)
+        if len(held) * len(batch) >= min(_BLOCK_ROWS, _BLOCK_CELLS / len(batch.variables)):
+            yield np.hstack(held)
+            held = []
+    if held:
+        yield np.hstack(held)

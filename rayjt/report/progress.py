@@ -25,10 +25,15 @@ def progress_bar(wanted: bool = True) -> Iterator[Progress]:
     """
     latest = ("Working", 0.0, 0.0)
     finished = threading.Event()
+    furthest: dict[str, float] = {}
 
     def record(stage: str, done: float, total: float) -> None:
         nonlocal latest
-        latest = (stage, done, total)
+        # A stage that starts over while another is under way is a step of that one, and must not reset its bar.
+        is_step = stage != latest[0] and latest[1] < latest[2] and done <= furthest.get(stage, -1)
+        furthest[stage] = max(done, furthest.get(stage, 0))
+        if not is_step:
+            latest = (stage, done, total)
 
     relay = os.environ.get("RAYJT_PROGRESS")
     if not (relay or (wanted and sys.stderr.isatty())):
@@ -64,8 +69,9 @@ def _paint(latest: Callable[[], tuple[str, float, float]], finished: threading.E
         progress.BarColumn(),
         progress.TaskProgressColumn(),
         progress.TimeElapsedColumn(),
-        progress.TextColumn("{task.fields[left]}"),
+        progress.TextColumn("spent"),
         progress.TimeRemainingColumn(),
+        progress.TextColumn("{task.fields[left]}"),
     )
     console = Console(stderr=True)
     with progress.Progress(*parts, console=console, auto_refresh=False, transient=True, redirect_stdout=False) as bar:

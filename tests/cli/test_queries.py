@@ -148,6 +148,12 @@ def test_samples_follow_the_posterior_and_the_seed(rayjt_command):
     assert rayjt_command(line, 4).out != rayjt_command(line, 3).out
 
 
+def test_a_wide_model_gives_the_rows_that_python_gives(rayjt_command):
+    rows = list(csv.reader(io.StringIO(rayjt_command("sample example:chain-300 -n 7500 --seed 2").out)))
+    drawn = rayjt.Calibrator(rayjt.load("example:chain-300")).sample(7500, seed=2)
+    assert list(zip(*rows)) == [(variable, *drawn[variable]) for variable in drawn.variables]
+
+
 @pytest.mark.parametrize("kind", ["strong", "weak"])
 def test_scale_marks_what_it_predicted(rayjt_command, kind):
     line = "scale example:grid-8 --workers 256,1 --ray off --format json --plot p.svg --report r.html --trace t.json"

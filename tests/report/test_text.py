@@ -85,10 +85,11 @@ def test_no_bar_is_drawn_into_a_pipe(monkeypatch, capfd):
     assert capfd.readouterr() == ("", "")
 
 
-def test_progress_is_relayed_through_a_file(monkeypatch, tmp_path):
+def test_the_outer_stage_is_relayed_through_a_file(monkeypatch, tmp_path):
     monkeypatch.setenv("RAYJT_PROGRESS", str(tmp_path / "progress"))
     with progress.progress_bar() as report:
-        report("stage", 1, 2)
+        for call in [("step", 0, 5), ("step", 5, 5), ("stage", 1, 2), ("step", 0, 5), ("step", 3, 5)]:
+            report(*call)
         for _ in range(600):
             if os.path.exists(tmp_path / "progress"):
                 break
