@@ -18,8 +18,8 @@ from rayjt.inference.solver import Base, Question, Solver
 from rayjt.model.errors import ImpossibleEvidence, InputError, TooLarge
 from rayjt.model.evidence import Encoder, Evidence
 from rayjt.model.network import Model
+from rayjt.plan.maker import Settings, Stored
 from rayjt.plan.network import network_of
-from rayjt.plan.planner import Settings, Stored
 from rayjt.plan.search import Effort
 from rayjt.plan.tree import is_tree
 from rayjt.report.text import format_size

@@ -39,14 +39,15 @@ class CaseScorer:
         self._own = threading.local()
         solver = self._solver()
         self._size, self._tables = solver.size, solver.tables(SUM_PRODUCT, Question((), self._variables, {}))
-        self._program, self.seconds_per_row = None, solver.planner.planning_seconds
-        plan = solver.planner.plan_for_cases(self._variables, rows / LANES)
+        self._program, self.seconds_per_row = None, solver.planner.maker.seconds
+        plan = solver.planner.maker.for_cases(self._variables, rows / LANES)
         if plan and 3 * 8 * LANES * plan.tree.stored < min(memory, _MOST_VECTOR_BYTES):
             seconds = costs.PASSES * (
                 _LANE_SECONDS * plan.multiply_adds + costs.STEP_SECONDS / LANES * len(plan.tree.work)
             )
             if seconds < 4 * self.seconds_per_row:
-                reach = COMPLETE if 2 * len(query) >= len(self._model.variables) or len(observed) > 100 else NEEDED
+                # Going back to every table is what lets a case whose entries were lifted still be trusted.
+                reach = COMPLETE if self._tables.lifted or 2 * len(query) >= len(self._model.variables) else NEEDED
                 self._program, self.seconds_per_row = plan.program(0, reach, ONLY_INDEXED), seconds
 
     def __call__(self, codes: np.ndarray) -> np.ndarray:

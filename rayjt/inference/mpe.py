@@ -30,7 +30,7 @@ class Explanation:
 
     @property
     def assignment(self) -> dict[str, str]:
-        codes = states_of(self._answer, self._states)[:, 0].tolist()
+        codes = states_of(self._answer.plan.scene, self._answer.values.copy(), self._states)[:, 0].tolist()
         return {variable: labels[code] for (variable, labels), code in zip(self._model.states.items(), codes)}
 
     def __iter__(self) -> Iterator[Any]:

@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from rayjt.inference.solver import Answer, Question
+from rayjt.inference.solver import Question
 from rayjt.model.errors import InputError, TooLarge
 from rayjt.model.network import Model
+from rayjt.plan.plan import Scene
 from rayjt.report.text import format_size
 from rayjt.runtime.resources import usable_memory
 
@@ -40,12 +41,12 @@ class Samples:
         return f"<Samples: {len(self):,} draws of {len(self.variables):,} variables>"
 
 
-def states_of(answer: Answer, evidence: np.ndarray) -> np.ndarray:
-    """Turn picks among the states that a plan left into places among all states."""
-    scene, picked = answer.plan.scene, answer.values.copy()
+def states_of(scene: Scene, picked: np.ndarray, evidence: np.ndarray) -> np.ndarray:
+    """Turn picks among the states that a plan left into places among all states, in place."""
     domain = scene.domain
     for variable in np.flatnonzero(domain.sizes < np.diff(domain.start)).tolist():
-        picked[variable] = domain.of(variable)[picked[variable]]
+        states = domain.of(variable)
+        picked[variable] = states[picked[variable]] if len(states) > 1 else states[0]
     picked[scene.given] = evidence[scene.given, None]
     return picked
 
@@ -70,7 +71,8 @@ def draw_batches(calibrator: "Calibrator", n: int, question: Question, seed: int
                 raise calibrator.impossible(question)
             if calibrator.options.progress:
                 calibrator.options.progress("sample", min(done + batch, n), n)
-            yield Samples(model, states_of(answer, question.states)[: len(model.states), : n - done])
+            codes = states_of(plan.scene, np.require(answer.values, requirements="W"), question.states)
+            yield Samples(model, codes[: len(model.states), : n - done])
 
     return batches()
 

@@ -9,9 +9,10 @@ import numpy as np
 from rayjt.kernel.semiring import LOG_MARGIN, LOG_SUM, MAX_SUM, SUM_PRODUCT, Semiring
 from rayjt.kernel.tables import Tables, concatenate, prepare
 from rayjt.model.evidence import Weights
+from rayjt.plan.maker import Maker, Settings, Stored
 from rayjt.plan.network import Network, network_of, starts_of
 from rayjt.plan.plan import Plan
-from rayjt.plan.planner import Planner, Settings, Stored
+from rayjt.plan.planner import Planner
 from rayjt.plan.steps import Outputs, marginals_of
 from rayjt.runtime.direct import Direct
 from rayjt.runtime.job import Job
@@ -75,9 +76,9 @@ class Solver:
             self.size, self._ones = int(starts[-1]), 0
             outputs = marginals_of(variables, network.homes[variables], starts[:-1])
         stored = base.stored and base.stored._replace(merges=_with_leaves(base.stored.merges, network, self._extra))
-        self.planner = Planner(network, outputs, base.settings, base.order, stored)
+        self.planner = Planner(Maker(network, outputs, base.settings, base.order, stored))
         self._logs: Tables | None = None
-        self._linear = None if self._extra else base.tables(SUM_PRODUCT)
+        self._linear = None if self._weighted else self.tables(SUM_PRODUCT, Question((), cardinalities, {}))
 
     def plan(self, question: Question) -> Plan | None:
         return self.planner.plan_for_values(self.hard(question).states)
@@ -106,7 +107,7 @@ class Solver:
         """The most probable assignment, as one case."""
         observed, states, _ = question if self._base.order is None else self.hard(question)
         plan, tables = self.planner.plan_for(observed, states), self._logs or self.tables(MAX_SUM, question)
-        if not self._extra:
+        if not self._weighted:
             self._logs = tables
         if plan is None or not plan.is_direct:
             return plan and self._draw(plan, Job(MAX_SUM, states, draws=1), tables)

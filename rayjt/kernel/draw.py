@@ -11,65 +11,34 @@ import numpy as np
 from rayjt.jit import allocating, entry, helper, inlined
 from rayjt.kernel.elements import fetch, is_a, log, put
 from rayjt.kernel.execute import Workspace, take_steps
-from rayjt.kernel.program import Program, repeat_along
+from rayjt.kernel.program import INDEXED, Program, repeat_along, set_strides
 from rayjt.kernel.semiring import MaxSum, Semiring, SumProduct, plus, times
 from rayjt.kernel.tables import Tables
 
-#: A step with more terms than this chooses a block of them first, from running sums that cases share.
-BLOCK = 64
+#: A large step chooses a block of about this many terms first, from running sums that its cases share.
+_BLOCK = 64
 
 
-class Cases(NamedTuple):
-    """For each case: where its terms start in x and in y, and the term that it chose."""
+class Drawing(NamedTuple):
+    """`picked[variable, case]` is an index below `sizes[variable]`."""
 
-    x: np.ndarray
-    y: np.ndarray
-    chosen: np.ndarray
+    program: Program
+    arena: np.ndarray
+    sizes: np.ndarray
+    picked: np.ndarray
 
 
 @allocating
-def _draw(
-    semiring: Semiring, program: Program, arena: np.ndarray, sizes: np.ndarray, picked: np.ndarray, seed: int
-) -> None:
-    """Fill `picked[variable, case]`, which holds the root's variables already, with indices below `sizes`."""
-    count, widest = picked.shape[1], BLOCK
-    for size in sizes:
-        widest = max(widest, size)
-    cases = Cases(np.empty(count, np.int64), np.empty(count, np.int64), np.empty(count, np.int64))
-    x_strides, y_strides = np.zeros(len(sizes), np.int64), np.zeros(len(sizes), np.int64)
-    summed, offsets, sums = np.empty(len(sizes), np.int64), np.empty(2 * widest, np.int64), np.empty(widest)
-    random = np.full(1, seed, np.int64)
-    for number in range(program.forward - 1, -1, -1):
-        step = program.steps[number]
-        x, y, out = program.tables[step["x"]], program.tables[step["y"]], program.tables[step["out"]]
-        kept = program.variables[out["first"] : out["last"]]
-        if step["terms"] == 1:
-            continue
-        _set_strides(program.variables, x, sizes, x_strides)
-        _set_strides(program.variables, y, sizes, y_strides)
-        for case in range(count):
-            cases.x[case], cases.y[case] = x["position"], y["position"]
-        _advance(cases, picked, kept, x_strides, y_strides)
-        found = _list_summed(program.variables, x, kept, summed)
-        split, terms = found - 1, sizes[summed[found - 1]]
-        while split > 0 and terms * sizes[summed[split - 1]] <= BLOCK:
-            split -= 1
-            terms *= sizes[summed[split]]
-        _list_offsets(summed[split:found], sizes, x_strides, y_strides, offsets, terms)
-        if split:
-            blocks = np.empty(2 * (step["terms"] // terms), np.int64)
-            _list_offsets(summed[:split], sizes, x_strides, y_strides, blocks, len(blocks) // 2)
-            _choose_blocks(semiring, arena, cases, blocks, offsets, terms, sums, random)
-            _decode(cases.chosen, summed[:split], sizes, picked)
-            _advance(cases, picked, summed[:split], x_strides, y_strides)
-        for case in range(count):
-            _running_sums(semiring, arena, fetch(cases.x, case), fetch(cases.y, case), offsets, terms, sums)
-            put(cases.chosen, case, _choose(semiring, sums, terms, random))
-        _decode(cases.chosen, summed[split:found], sizes, picked)
-        for place in range(x["first"], x["last"]):
-            x_strides[program.variables[place]] = 0
-        for place in range(y["first"], y["last"]):
-            y_strides[program.variables[place]] = 0
+def _draw(semiring: Semiring, drawing: Drawing, seed: int) -> None:
+    """Fill `picked`, which holds the root's variables already."""
+    program, most = drawing.program, 1
+    for step in program.steps:
+        if step["method"] == INDEXED:
+            most = max(most, step["terms"] * program.tables[step["out"]]["size"])
+    chosen, summed, sums = np.empty(drawing.picked.shape[1], np.int64), np.empty(64, np.int64), np.empty(most)
+    number = program.forward
+    while (number := _draw_small_steps(semiring, drawing, number, chosen, summed, sums, seed)) >= 0:
+        _draw_large_step(semiring, drawing, program.steps[number], chosen, summed, _stream(seed, number, len(chosen)))
 
 
 draw = entry(_draw)
@@ -86,106 +55,136 @@ def best_assignment(
     picked: np.ndarray,
 ) -> float:
     """Run a forward program and `draw` from it, in one call. Returns the logarithm of the best product."""
-    total = take_steps(
-        semiring, program, tables, states, space, len(states) * 0, program.forward, tables.lifted, space.scales
-    )[2]
-    _draw(semiring, program, space.arena, sizes, picked, program.forward)
+    total = take_steps(semiring, program, tables, states, space, 0, program.forward, tables.lifted, space.scales)[2]
+    _draw(semiring, Drawing(program, space.arena, sizes, picked), 0)
     return total
 
 
 @helper
-def _set_strides(variables: np.ndarray, table: np.void, sizes: np.ndarray, strides: np.ndarray) -> None:
-    stride = 1
-    for place in range(table["last"] - 1, table["first"] - 1, -1):
-        strides[variables[place]] = stride
-        stride *= sizes[variables[place]]
+def _draw_small_steps(
+    semiring: Semiring, drawing: Drawing, last: int, chosen: np.ndarray, summed: np.ndarray, sums: np.ndarray, seed: int
+) -> int:
+    """Work back from step `last`. Returns the first large step met, or -1."""
+    program, count = drawing.program, len(chosen)
+    for number in range(last - 1, -1, -1):
+        step = program.steps[number]
+        size, terms, first = program.tables[step["out"]]["size"], step["terms"], step["first"]
+        if terms == 1:
+            continue
+        if step["method"] != INDEXED:
+            return number
+        x, y = program.tables[step["x"]]["position"], program.tables[step["y"]]["position"]
+        offsets, stream = program.offsets[first + 2 * size :], _stream(seed, number, count)
+        _find_entries(drawing, step, chosen)
+        for item in range(min(size, count)):
+            place = item if size <= count else fetch(chosen, item)
+            x_at, y_at = x + fetch(program.offsets, first + place), y + fetch(program.offsets, first + size + place)
+            _running_sums(semiring, drawing.arena, x_at, y_at, offsets, terms, sums[place * terms :])
+        for case in range(count):
+            put(chosen, case, _choose(semiring, sums, fetch(chosen, case) * terms, terms, stream + case))
+        _decode(drawing, chosen, summed[: _list_summed(drawing, step, summed)])
+    return -1
 
 
-@helper
-def _list_summed(variables: np.ndarray, x: np.void, kept: np.ndarray, summed: np.ndarray) -> int:
-    """The variables that a step sums over. Each is in x: a table sums its own before it meets another."""
-    found = 0
-    for place in range(x["first"], x["last"]):
-        stays = False
-        for variable in kept:
-            stays |= variable == variables[place]
-        if not stays:
-            summed[found] = variables[place]
-            found += 1
+@allocating
+def _draw_large_step(
+    semiring: Semiring, drawing: Drawing, step: np.void, chosen: np.ndarray, summed: np.ndarray, stream: int
+) -> None:
+    program, sizes, arena = drawing.program, drawing.sizes, drawing.arena
+    x, y, out = program.tables[step["x"]], program.tables[step["y"]], program.tables[step["out"]]
+    x_strides, y_strides = np.zeros(len(sizes), np.int64), np.zeros(len(sizes), np.int64)
+    set_strides(program.variables[x["first"] : x["last"]], sizes, x_strides)
+    set_strides(program.variables[y["first"] : y["last"]], sizes, y_strides)
+    found = _list_summed(drawing, step, summed)
+    split, terms = found - 1, sizes[summed[found - 1]]
+    while split > 0 and terms * sizes[summed[split - 1]] <= _BLOCK:
+        split -= 1
+        terms *= sizes[summed[split]]
+    blocks = step["terms"] // terms
+    offsets = _offsets(summed[split:found], sizes, x_strides, y_strides, terms)
+    starts = _offsets(summed[:split], sizes, x_strides, y_strides, blocks)
+    sums, totals = np.empty(terms), np.empty(blocks)
+    _find_entries(drawing, step, chosen)
+    leaders, following = _group(chosen)
+    for case in leaders:
+        if case < 0:
+            continue
+        x_at, y_at, total = x["position"], y["position"], semiring.zero
+        for variable in program.variables[out["first"] : out["last"]]:
+            x_at += drawing.picked[variable, case] * x_strides[variable]
+            y_at += drawing.picked[variable, case] * y_strides[variable]
+        for block in range(blocks):
+            _running_sums(semiring, arena, x_at + starts[block], y_at + starts[blocks + block], offsets, terms, sums)
+            total = totals[block] = plus(semiring, total, sums[terms - 1])
+        summed_block = blocks - 1
+        while case >= 0:
+            block = _choose(semiring, totals, 0, blocks, stream + case)
+            if block != summed_block:
+                summed_block = block
+                _running_sums(
+                    semiring, arena, x_at + starts[block], y_at + starts[blocks + block], offsets, terms, sums
+                )
+            chosen[case] = block * terms + _choose(semiring, sums, 0, terms, stream + len(chosen) + case)
+            case = following[case]
+    _decode(drawing, chosen, summed[:found])
+
+
+@inlined
+def _find_entries(drawing: Drawing, step: np.void, entries: np.ndarray) -> None:
+    """Each case's entry of a step's result."""
+    out = drawing.program.tables[step["out"]]
+    for case in range(len(entries)):
+        put(entries, case, 0)
+    for variable in drawing.program.variables[out["first"] : out["last"]]:
+        states, size = drawing.picked[variable], fetch(drawing.sizes, variable)
+        for case in range(len(entries)):
+            put(entries, case, fetch(entries, case) * size + fetch(states, case))
+
+
+@inlined
+def _list_summed(drawing: Drawing, step: np.void, summed: np.ndarray) -> int:
+    """The variables that a step sums over. They are the first of x's, as axes are in the order of their summing."""
+    place, found, terms = drawing.program.tables[step["x"]]["first"], 0, 1
+    while terms < step["terms"]:
+        summed[found] = fetch(drawing.program.variables, place)
+        size = fetch(drawing.sizes, summed[found])
+        place, found, terms = place + 1, found + (size > 1), terms * size
     return found
 
 
-@helper
-def _list_offsets(
-    summed: np.ndarray, sizes: np.ndarray, x_strides: np.ndarray, y_strides: np.ndarray, offsets: np.ndarray, terms: int
-) -> None:
-    offsets[0] = offsets[terms] = 0
-    count = 1
+@allocating
+def _offsets(
+    variables: np.ndarray, sizes: np.ndarray, x_strides: np.ndarray, y_strides: np.ndarray, count: int
+) -> np.ndarray:
+    """The `count` assignments of some variables as offsets in x, and then in y."""
+    offsets, done = np.zeros(2 * count, np.int64), 1
+    for variable in variables[::-1]:
+        repeat_along(offsets, 0, done, sizes[variable], x_strides[variable])
+        done = repeat_along(offsets, count, done, sizes[variable], y_strides[variable])
+    return offsets
+
+
+@inlined
+def _decode(drawing: Drawing, chosen: np.ndarray, summed: np.ndarray) -> None:
     for place in range(len(summed) - 1, -1, -1):
-        variable = summed[place]
-        repeat_along(offsets, terms - terms, count, sizes[variable], x_strides[variable])
-        count = repeat_along(offsets, terms, count, sizes[variable], y_strides[variable])
-
-
-@helper
-def _advance(cases: Cases, picked: np.ndarray, known: np.ndarray, x_strides: np.ndarray, y_strides: np.ndarray) -> None:
-    for variable in known:
-        states, x_stride, y_stride = picked[variable], x_strides[variable], y_strides[variable]
-        for case in range(len(states)):
-            put(cases.x, case, fetch(cases.x, case) + fetch(states, case) * x_stride)
-            put(cases.y, case, fetch(cases.y, case) + fetch(states, case) * y_stride)
-
-
-@helper
-def _decode(chosen: np.ndarray, summed: np.ndarray, sizes: np.ndarray, picked: np.ndarray) -> None:
-    for place in range(len(summed) - 1, -1, -1):
-        states, size = picked[summed[place]], sizes[summed[place]]
+        states, size = drawing.picked[summed[place]], drawing.sizes[summed[place]]
+        inverse = 1.0 / size if place else 0.0
         for case in range(len(chosen)):
-            term = fetch(chosen, case)
-            rest = int((term + 0.5) / size) if place else 0
-            put(states, case, term - rest * size)
+            rest = int((fetch(chosen, case) + 0.5) * inverse)
+            put(states, case, fetch(chosen, case) - rest * size)
             put(chosen, case, rest)
 
 
 @allocating
-def _choose_blocks(
-    semiring: Semiring,
-    arena: np.ndarray,
-    cases: Cases,
-    blocks: np.ndarray,
-    offsets: np.ndarray,
-    terms: int,
-    sums: np.ndarray,
-    random: np.ndarray,
-) -> None:
-    count = len(blocks) // 2
-    totals, x, y = np.empty(count), -1, -1
-    for case in _grouped(cases):
-        if cases.x[case] != x or cases.y[case] != y:
-            x, y, total = cases.x[case], cases.y[case], semiring.zero
-            for block in range(count):
-                _running_sums(semiring, arena, x + blocks[block], y + blocks[count + block], offsets, terms, sums)
-                total = totals[block] = plus(semiring, total, sums[terms - 1])
-        cases.chosen[case] = _choose(semiring, totals, count, random)
-
-
-@allocating
-def _grouped(cases: Cases) -> np.ndarray:
-    """The cases, with those that start at the same places next to each other."""
-    count = len(cases.x)
-    leaders, following = np.full(2 * count + 1, -1, np.int64), np.full(count, -1, np.int64)
-    for case in range(count):
-        slot = (cases.x[case] * 1000003 + cases.y[case] * 7919) % len(leaders)
-        leader = leaders[slot]
-        while leader >= 0 and (cases.x[leader] != cases.x[case] or cases.y[leader] != cases.y[case]):
+def _group(entries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The cases of each entry as a linked list: a hash table of the lists' heads, and each case's successor, or -1."""
+    leaders, following = np.full(2 * len(entries) + 1, -1, np.int64), np.empty(len(entries), np.int64)
+    for case in range(len(entries)):
+        slot = entries[case] * 1000003 % len(leaders)
+        while leaders[slot] >= 0 and entries[leaders[slot]] != entries[case]:
             slot = (slot + 1) % len(leaders)
-            leader = leaders[slot]
-        following[case], leaders[slot] = leader, case
-    order, done = np.empty(count, np.int64), 0
-    for case in leaders:
-        while case >= 0:
-            order[done], case, done = case, following[case], done + 1
-    return order
+        following[case], leaders[slot] = leaders[slot], case
+    return leaders, following
 
 
 @inlined
@@ -200,24 +199,28 @@ def _running_sums(
 
 
 @inlined
-def _choose(semiring: Semiring, sums: np.ndarray, count: int, random: np.ndarray) -> int:
-    threshold = fetch(sums, count - 1)
+def _choose(semiring: Semiring, sums: np.ndarray, first: int, count: int, counter: int) -> int:
+    threshold, low = fetch(sums, first + count - 1), first
     if not is_a(semiring, MaxSum):
-        share = _uniform(random)
+        share = _uniform(counter)
         threshold = times(semiring, threshold, share if is_a(semiring, SumProduct) else log(share))
-    low = 0
     while count > 1:
         half = count >> 1
         low += half * (fetch(sums, low + half - 1) < threshold)
         count -= half
-    return low
+    return low - first
 
 
 @inlined
-def _uniform(random: np.ndarray) -> float:
-    """SplitMix64 (Steele, Lea and Flood 2014), as a number in (0, 1]."""
-    bits = np.uint64(random[0]) + np.uint64(0x9E3779B97F4A7C15)
-    random[0] = np.int64(bits)
+def _stream(seed: int, step: int, cases: int) -> int:
+    """The first of the two counters that each case has at a step."""
+    return seed + 2 * step * cases
+
+
+@inlined
+def _uniform(counter: int) -> float:
+    """An output of SplitMix64 (Steele, Lea and Flood 2014), as a number in (0, 1]."""
+    bits = np.uint64(counter) * np.uint64(0x9E3779B97F4A7C15)
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return float((np.int64((bits ^ (bits >> np.uint64(31))) >> np.uint64(11)) + 1) * 2.0**-53)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rayjt.jit import inlined
+from rayjt.jit import helper, inlined
 from rayjt.kernel.elements import fetch, put
 
 
@@ -65,3 +65,12 @@ def repeat_along(offsets: np.ndarray, first: int, count: int, size: int, stride:
         for place in range(first, first + count):
             put(offsets, place + state * count, fetch(offsets, place) + state * stride)
     return count * size
+
+
+@helper
+def set_strides(scope: np.ndarray, sizes: np.ndarray, strides: np.ndarray) -> None:
+    """Note each variable's stride in a table over `scope`."""
+    stride = 1
+    for place in range(len(scope) - 1, -1, -1):
+        strides[scope[place]] = stride
+        stride *= sizes[scope[place]]

@@ -66,7 +66,7 @@ def tiled_step(
     for _ in range(tiles):
         for lane in range(0, lanes, LANES):
             if x != packed_x or (x_has_lanes and lanes > LANES):
-                _pack(arena, x, spots, _X_LANES + lane, packed, tile.y - tile.y, tile.y)
+                _pack(arena, x, spots, _X_LANES + lane, packed, 0, tile.y)
             if y != packed_y or (y_has_lanes and lanes > LANES):
                 _pack(arena, y, spots, _Y_LANES + lane, packed, tile.y, tile.out)
             packed_x, packed_y = x, y
@@ -118,7 +118,7 @@ def _lay_out_tile(axes: np.ndarray, spots: np.ndarray) -> Tile:
     first = terms = rows = columns = batches = y = out = 0
     for table in range(3):
         spots[first] = 0
-        inner = spread(axes, COLUMN if table == _OUT else TERM, table, spots, first, spots[first] + 1)
+        inner = spread(axes, COLUMN if table == _OUT else TERM, table, spots, first, 1)
         middle = spread(axes, COLUMN if table == _Y else ROW, table, spots, first, inner)
         count = spread(axes, BATCH, table, spots, first, middle)
         if table == _X:
@@ -142,7 +142,7 @@ def _lay_out_lanes(axes: np.ndarray, spots: np.ndarray) -> int:
     for table in range(3):
         first = _X_LANES + table * (_Y_LANES - _X_LANES)
         spots[first] = 0
-        lanes = spread(axes, LANE, table, spots, first, spots[first] + 1)
+        lanes = spread(axes, LANE, table, spots, first, 1)
         # Spare lanes repeat the last real one, so that they compute and store nothing new.
         for spare in range(LANES):
             spots[first + lanes + spare] = spots[first + lanes - 1]
@@ -244,13 +244,13 @@ def _multiply_blocks(semiring: Semiring, tile: Tile, packed: np.ndarray) -> None
 @helper
 def _multiply_entries(semiring: Semiring, tile: Tile, packed: np.ndarray, spots: np.ndarray) -> None:
     """Any four results at a time, for tiles too thin to share their loads."""
-    zero, count, one = element_of(packed, semiring.zero), tile.end - tile.out, min(tile.terms, 1)
+    zero, count = element_of(packed, semiring.zero), tile.end - tile.out
     for first in range(0, count, 4):
         entries = _four_from(first, count)
-        xs, ys = _fetch_four(spots, _X_ROWS, entries, one), _fetch_four(spots, _Y_ROWS, entries, one)
+        xs, ys = _fetch_four(spots, _X_ROWS, entries, 1), _fetch_four(spots, _Y_ROWS, entries, 1)
         sums = (zero, zero, zero, zero)
         for term in range(tile.terms):
-            sums = _add_products(semiring, sums, _fetch_four(packed, term, xs, one), _fetch_four(packed, term, ys, one))
+            sums = _add_products(semiring, sums, _fetch_four(packed, term, xs, 1), _fetch_four(packed, term, ys, 1))
         _put_four(packed, tile.out, entries, sums)
 
 

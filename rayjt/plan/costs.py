@@ -14,12 +14,16 @@ MOVE_SECONDS = 25e-9
 #: For each variable of each table: a greedy order with its tree, and then everything else in a plan.
 GREEDY_SECONDS = 200e-9
 LAYOUT_SECONDS = 250e-9
+#: For each entry of the model, to find the impossible states.
+SCAN_SECONDS = 1.5e-9
 #: The Python around a plan, a slice and a task.
 PLAN_SECONDS = 120e-6
 SLICE_SECONDS = 40e-6
 TASK_SECONDS = 150e-6
 #: Copying and rescaling one entry of a message between regions.
 MESSAGE_ENTRY_SECONDS = 3e-9
+#: Memory is slow the first time that it is touched, which counts once tables outgrow the caches.
+FRESH_BYTE_SECONDS, CACHE_BYTES = 0.5e-9, 32e6
 #: The memory of an idle actor process.
 ACTOR_BYTES = 80e6
 #: For each step, before any arithmetic.

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rayjt.jit import entry, helper
-from rayjt.kernel.program import AXIS, GIVEN, INDEXED, OUTER, PORT, Program, repeat_along
+from rayjt.kernel.program import AXIS, GIVEN, INDEXED, OUTER, PORT, Program, repeat_along, set_strides
 from rayjt.plan.costs import SMALL_STEP
 from rayjt.plan.network import Network
 from rayjt.plan.simplify import Domain
@@ -112,9 +112,9 @@ def _choose_loops(listed: Steps, sizes: np.ndarray, offsets: np.ndarray, axes: n
         x, y, out = listed.tables[step["x"]], listed.tables[step["y"]], listed.tables[step["out"]]
         xs, ys = listed.variables[x["first"] : x["last"]], listed.variables[y["first"] : y["last"]]
         outs = listed.variables[out["first"] : out["last"]]
-        _set_strides(xs, sizes, strides.x)
-        _set_strides(ys, sizes, strides.y)
-        _set_strides(outs, sizes, strides.out)
+        set_strides(xs, sizes, strides.x)
+        set_strides(ys, sizes, strides.y)
+        set_strides(outs, sizes, strides.out)
         loops = union[: _interleave(xs, ys, strides, union)]
         if step["method"] == INDEXED:
             step["first"] = used_offsets
@@ -126,14 +126,6 @@ def _choose_loops(listed: Steps, sizes: np.ndarray, offsets: np.ndarray, axes: n
         for variable in loops:
             strides.x[variable] = strides.y[variable] = strides.out[variable] = 0
     return used_axes
-
-
-@helper
-def _set_strides(scope: np.ndarray, sizes: np.ndarray, strides: np.ndarray) -> None:
-    stride = 1
-    for place in range(len(scope) - 1, -1, -1):
-        strides[scope[place]] = stride
-        stride *= sizes[scope[place]]
 
 
 @helper

@@ -41,7 +41,12 @@ class Effort(NamedTuple):
 
 
 def search(
-    structure: Structure, known: Sequence[np.ndarray], effort: Effort, runs: float = 1.0, most: float = np.inf
+    structure: Structure,
+    known: Sequence[np.ndarray],
+    effort: Effort,
+    runs: float = 1.0,
+    most: float = np.inf,
+    seed: int = 0,
 ) -> Tree:
     """The best tree found, for a plan that will run `runs` times, in at most `most` seconds at effort 1.
 
@@ -68,7 +73,7 @@ def search(
     if best is None:
         raise hopeless()
     sweep = MOVE_SECONDS * len(best.merges)
-    length, seed = 300 * sweep, 0
+    length = 300 * sweep
     while (left := budget(best) - spent) > 10 * sweep + attempt:
         if spent > effort.factor and best.seconds > 1000 * effort.limit:
             break

@@ -8,7 +8,7 @@ import math
 import numpy as np
 
 from rayjt.plan.anneal import anneal
-from rayjt.plan.costs import MESSAGE_ENTRY_SECONDS, SLICE_SECONDS
+from rayjt.plan.costs import CACHE_BYTES, FRESH_BYTE_SECONDS, MESSAGE_ENTRY_SECONDS, SLICE_SECONDS
 from rayjt.plan.regions import Region
 from rayjt.plan.simplify import cut
 from rayjt.plan.steps import COMPLETE, list_steps, marginals_of
@@ -57,7 +57,8 @@ def fit(region: Region, memory: float, workers: int, search_seconds: float, limi
     region = _shrink(region, memory, rounds, limit)
     if working_bytes(region) > memory:
         return region
-    best = region = _spread(region, memory, workers, rounds)
+    best = region = _spread(_thrifty(region, workers, rounds, limit), memory, workers, rounds)
+    memory = min(memory, max(1.5 * working_bytes(best), CACHE_BYTES))
     # An early choice may be a poor one for the tree that has formed since: take each back in turn.
     for variable in best.sliced if search_seconds else ():
         if variable in best.sliced and _span(best, workers) > 1.05 * rounds.least / workers:
@@ -101,6 +102,16 @@ def _shrink(region: Region, memory: float, rounds: _Rounds, limit: float) -> Reg
         gain = np.log(np.minimum(1 / stored, 1.5 * excess))
         choice = int(variables[np.argmin((np.log(work) + 0.01) / np.maximum(gain, 1e-12))])
         region = rounds.resliced(region, (*region.sliced, choice))
+    return region
+
+
+def _thrifty(region: Region, workers: int, rounds: _Rounds, limit: float) -> Region:
+    """Slice further while the extra work costs less than touching the memory that it saves."""
+    while (needed := working_bytes(region)) > CACHE_BYTES and len(region.kept) == 0:
+        smaller = _shrink(region, needed / 1.5, rounds, limit)
+        if _span(smaller, workers) - _span(region, workers) >= FRESH_BYTE_SECONDS * (needed - working_bytes(smaller)):
+            break
+        region = smaller
     return region
 
 

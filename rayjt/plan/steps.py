@@ -90,7 +90,7 @@ def _list(
     for node in range(root + 1):
         _sort_by_rank(tree.variables, tree.own[node], tree.last[node], rank, variables)
         _add_table(listing, tree.first[node], tree.last[node], int(tree.entries[node]))
-    unit = _add_table(listing, used, used, leaves // leaves)
+    unit = _add_table(listing, used, used, 1)
     for leaf in range(leaves):
         loaded[leaf] = leaf
         if tree.own[leaf] < tree.first[leaf]:

@@ -28,7 +28,7 @@ def assign_roles(axes: np.ndarray, count: int, allow_matrix: bool) -> tuple[int,
         lanes = 1
         for number in range(given):
             share = _lane_share(axes[number], best, lanes)
-            count, lanes = _split(axes, count, number, share, LANE + 0 * count), lanes * share
+            count, lanes = _split(axes, count, number, share, LANE), lanes * share
     # First the roles that let a tile reuse what it loads; then whatever lies nearest in memory.
     for number in range(2 * given):
         axis = axes[number % given]

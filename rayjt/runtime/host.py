@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from rayjt import jit
-from rayjt.kernel.draw import draw
+from rayjt.kernel.draw import Drawing, draw
 from rayjt.kernel.execute import Workspace, fits, new_workspace
 from rayjt.kernel.matrix import run_steps
 from rayjt.kernel.program import MATRIX
@@ -125,9 +125,8 @@ class _Shard:
             for variable, state in self.fixed.items():
                 cases[variable] = state
             if len(won):
-                draw(
-                    self.semiring, self.program, self.space.arena, part.domain.sizes, cases, int(random.integers(2**63))
-                )
+                drawing = Drawing(self.program, self.space.arena, part.domain.sizes, cases)
+                draw(self.semiring, drawing, int(random.integers(2**62)))
             if cases is not picked:
                 picked[:, won] = cases
         assert tally

@@ -36,7 +36,7 @@ class Part(NamedTuple):
     #: The leaf that takes each child's message, with its variables; those of the message to the parent; all of them.
     inputs: list[tuple[int, list[int]]]
     kept: list[int]
-    variables: np.ndarray
+    variables: np.ndarray | slice
     is_top: bool
     #: Whether a collect task should leave its tables in memory for the distribute task.
     keeps: bool
@@ -56,7 +56,7 @@ def part_of(serial: int, job: Job, plan: Plan, number: int, program: Program, ta
         region.sliced,
         list(zip(region.message_leaves.tolist(), scopes)),
         plan.in_order(region.kept).tolist(),
-        np.unique(region.structure.variables) if job.draws else region.kept[:0],
+        np.unique(region.structure.variables) if job.draws and len(plan.regions) > 1 else slice(None),
         is_top,
         plan.schedule.keeps and region.slices == region.shards and not is_top,
         not len(program.axes) and not job.seed and region.slices * region.tree.seconds < 1e-4,

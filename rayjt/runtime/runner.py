@@ -143,8 +143,10 @@ class Runner:
         return ActorEngine(self._session, self._nodes)
 
 
-def _over_regions(tallies: Sequence[Tally], variables: Sequence[np.ndarray], job: Job) -> Tally:
+def _over_regions(tallies: Sequence[Tally], variables: Sequence[np.ndarray | slice], job: Job) -> Tally:
     """Regions give different outputs and different variables' draws; the top one gives the total."""
+    if len(tallies) == 1:
+        return tallies[0]
     whole = tallies[-1]._replace(exposure=max(tally.exposure for tally in tallies))
     if not job.draws:
         return whole._replace(beliefs=sum(tally.beliefs for tally in tallies))  # type: ignore[arg-type, misc]

@@ -8,7 +8,7 @@ import pytest
 
 import rayjt
 from rayjt import Calibrator
-from rayjt.plan import planner
+from rayjt.plan import maker
 from rayjt.plan.partition import Partition
 from rayjt.plan.regions import centred, split
 from rayjt.plan.schedule import schedule
@@ -31,8 +31,8 @@ def random_division(monkeypatch):
             regions.append(region._replace(shards=min(region.slices, int(random.integers(1, 5)))))
         return Partition(regions, schedule(regions, machines._replace(memory=random.choice([0, 1e9]))))
 
-    monkeypatch.setattr(planner, "partition", divide)
-    monkeypatch.setattr(planner, "_ONE_CORE_SECONDS", 0)
+    monkeypatch.setattr(maker, "partition", divide)
+    monkeypatch.setattr(maker, "_ONE_CORE_SECONDS", 0)
 
 
 @pytest.mark.parametrize("spread", [1, 60, 300])
