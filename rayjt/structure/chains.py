@@ -96,7 +96,7 @@ def _run_segment(job: _Job, segment: _Segment) -> Chain | None:
             first = (done - len(pending)) * len(pending[0].graphs)
             tallies.append(tally_of(Visits(*map(np.concatenate, zip(*pending))), first))
             pending = []
-    return chain._replace(strides=stop, state=state, batches=[_as_one(tallies)])
+    return chain._replace(strides=stop, state=state, batches=[merged(tallies)])
 
 
 def _batch_strides(strides: int) -> int:
@@ -109,8 +109,4 @@ def _rebatched(chain: Chain, tallies: list[Tally]) -> Chain:
     length = _batch_strides(chain.strides) * samples // chain.strides
     groups = itertools.groupby(tallies, lambda tally: tally.first // length)
     first_kept = -(-samples // 2 // length) if chain.strides > 1 else 0
-    return chain._replace(batches=[_as_one(list(group)) for batch, group in groups if batch >= first_kept])
-
-
-def _as_one(tallies: list[Tally]) -> Tally:
-    return tallies[0] if len(tallies) == 1 else merged(tallies)
+    return chain._replace(batches=[merged(list(group)) for batch, group in groups if batch >= first_kept])

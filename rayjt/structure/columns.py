@@ -16,6 +16,7 @@ MISSING = ("NA", "N/A", "#N/A", "NaN", "null", "?")
 #: Numbers with at most this many different values may be codes for categories.
 MOST_CODES = 10
 
+_TEXT_TYPES = {kind.id for kind in (pa.string(), pa.large_string(), pa.string_view())}
 _EXPONENT = r"([eE][+-]?\d+)?"
 _DECIMAL_POINT = rf"^[+-]?((\d+|[1-9]\d{{0,2}}(,\d{{3}})+)(\.\d*)?|\.\d+){_EXPONENT}$|^[+-]?(?i:inf|infinity)$"
 _DECIMAL_COMMA = rf"^[+-]?((\d+|[1-9]\d{{0,2}}(\.\d{{3}})+)(,\d+)?|,\d+){_EXPONENT}$"
@@ -68,8 +69,8 @@ def as_categories(column: Column) -> Column:
 
 def _plain(column: pa.ChunkedArray) -> pa.Array:
     """One array, with text trimmed and null where it is blank."""
-    array = column.combine_chunks()
-    if array.type not in (pa.string(), pa.large_string(), pa.string_view()):
+    array = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+    if array.type.id not in _TEXT_TYPES:
         return array
     trimmed = pc.utf8_trim_whitespace(array.cast(pa.large_string()))
     return pc.if_else(pc.equal(trimmed, ""), None, trimmed)
@@ -85,7 +86,7 @@ def _from_typed(name: str, array: pa.Array, reading: Reading) -> Column:
     numeric = pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_null
     if not any(is_kind(kind) for is_kind in numeric):
         raise InputError(f"Column {name!r} holds {kind}, not numbers or labels. Leave it out with --ignore.")
-    values = array.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+    values = array.to_numpy(zero_copy_only=False).astype(np.float64, copy=False)
     return _finite(Column(name, values), reading)
 
 
@@ -139,8 +140,9 @@ def _unguarded(label: str) -> str:
 
 
 def _finite(column: Column, reading: Reading) -> Column:
-    for row in np.flatnonzero(np.isinf(column.values))[:1]:
-        raise InputError(f"{reading.place(int(row))}: column {column.name!r} has an infinite value.")
+    infinite = np.isinf(column.values)
+    if infinite.any():
+        raise InputError(f"{reading.place(int(infinite.argmax()))}: column {column.name!r} has an infinite value.")
     return column
 
 

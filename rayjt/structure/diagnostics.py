@@ -1,6 +1,5 @@
 """Whether independent chains agree, edge by edge, and how large the Monte Carlo error is."""
 
-import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -37,6 +36,7 @@ class Diagnostics(NamedTuple):
     size: Estimate
     chains: int
     batches: int
+    samples: int
 
     @property
     def max_edge_error(self) -> float:
@@ -49,7 +49,8 @@ class Diagnostics(NamedTuple):
     def doubts(self, error_bound: float) -> list[str]:
         """What a longer run might cure. There is nothing once the chains agree."""
         doubts = []
-        if self.batches < FEWEST_BATCHES:
+        # With fewer samples than an edge of probability one half needs, an error of zero may only be luck.
+        if self.batches < FEWEST_BATCHES or 0 < self.samples * error_bound**2 < 0.25:
             doubts.append("the run is too short to judge")
         if self.edges_in_dispute:
             edges = "edge" if self.edges_in_dispute == 1 else "edges"
@@ -66,22 +67,15 @@ def diagnose(chains: Sequence[Sequence[Tally]]) -> Diagnostics:
     """Compare chains, each cut into batches at the same places."""
     tallies = [tally for chain in chains for tally in chain]
     weights = np.array([tally.samples for tally in chains[0]], dtype=float)
-
-    def estimate(means: Sequence[float] | np.ndarray, variances: Sequence[float] | np.ndarray) -> Estimate:
-        shape = (len(chains), len(weights), np.size(means) // len(tallies))
-        return _estimate(np.reshape(means, shape), np.reshape(variances, shape), weights)
-
     pairs, counts = count_pairs(tallies)
-    shares = counts / np.tile(weights, len(chains))[:, None]
-    size_means, size_variances = zip(*(_size_moments(tally) for tally in tallies))
-    return Diagnostics(
-        pairs=pairs,
-        edges=estimate(shares, shares * (1 - shares)),
-        log_score=estimate([tally.score_mean for tally in tallies], [tally.score_variance for tally in tallies]),
-        size=estimate(size_means, size_variances),
-        chains=len(chains),
-        batches=len(weights),
-    )
+    shares = counts / np.array([[tally.samples] for tally in tallies])
+    moments = np.array([[(tally.score_mean, tally.score_variance), _size_moments(tally)] for tally in tallies])
+    shape = len(chains), len(weights), -1
+    means = np.hstack([moments[..., 0], shares]).reshape(shape)
+    variances = np.hstack([moments[..., 1], shares * (1 - shares)]).reshape(shape)
+    together = _estimate(means, variances, weights)
+    log_score, size, edges = (Estimate(*(field[part] for field in together)) for part in np.s_[:1, 1:2, 2:])
+    return Diagnostics(pairs, edges, log_score, size, len(chains), len(weights), len(chains) * int(weights.sum()))
 
 
 def _size_moments(tally: Tally) -> tuple[float, float]:
@@ -117,7 +111,7 @@ def _split_r_hat(means: np.ndarray, variances: np.ndarray, weights: np.ndarray) 
     half_means, half_variances = map(np.concatenate, zip(*halves))
     between = half_means.var(axis=0) * len(half_means) / max(1, len(half_means) - 1)
     # A chain that never moved counts as having moved once, which keeps the ratio finite.
-    return np.sqrt(1 + between / (half_variances.mean(axis=0) + 1 / math.fsum(weights)))
+    return np.sqrt(1 + between / (half_variances.mean(axis=0) + 1 / weights.sum()))
 
 
 def _pooled(means: np.ndarray, variances: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -113,12 +113,15 @@ class _Limits:
         return math.inf if self.started is None else self.seconds - self.elapsed
 
     def are_met(self, chains: list[Chain]) -> bool:
+        if len(chains) * sum(batch.samples for batch in chains[0].batches) >= self.samples:
+            return True
+        if chains[0].strides < _FEWEST_STRIDES and not self.progress:
+            return False
         found = diagnose([chain.batches for chain in chains])
         if self.progress:
             stage = f"Sampling: largest error {found.max_edge_error:.2g}, aiming for {self.error_bound:g}"
             self.progress(stage, self.elapsed, self.seconds if math.isfinite(self.seconds) else 0)
-        kept = len(chains) * sum(batch.samples for batch in chains[0].batches)
-        return kept >= self.samples or (chains[0].strides >= _FEWEST_STRIDES and not found.doubts(self.error_bound))
+        return chains[0].strides >= _FEWEST_STRIDES and not found.doubts(self.error_bound)
 
 
 def _run(sampler: Sampler, chains: list[Chain], pool: Pool, limits: _Limits, store: Checkpoint | None) -> list[Chain]:

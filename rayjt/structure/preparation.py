@@ -130,7 +130,7 @@ def _check_header(columns: list[Column]) -> None:
 def _inspect(column: Column, family: str | None) -> bool:
     """Refuse a column that says nothing of the others. Return whether it is a measurement, and not a category."""
     present = column.values[~np.isnan(column.values)]
-    different = np.unique(present)
+    different = np.unique(present, equal_nan=False)
     remedy = f"Leave it out with --ignore {column.name!r}."
     if len(different) < 2:
         shown = f"constant (always {as_categories(column).labels[0]})" if len(different) else "empty"
@@ -154,7 +154,7 @@ def _is_identifier(column: Column, present: np.ndarray, different: np.ndarray, f
     unrepeated = len(different) == len(present)
     if column.labels or family == "multinomial":
         return len(different) > max(2 * MOST_CODES, len(present) / 2) or (unrepeated and len(present) > 5)
-    if not unrepeated or np.any(different % 1):
+    if not unrepeated or different[0] % 1 or np.any(different % 1):
         return False
     counts_up = len(present) > MOST_CODES and bool(np.all(np.diff(present) == 1))
     return counts_up or bool(_IDENTIFIER.fullmatch(column.name))
@@ -194,7 +194,7 @@ def _check_numbers(columns: list[Column], family: str, blank: np.ndarray, readin
             need = "numbers" if family == "gaussian" else "numbers, or labels with an order"
             shown = ", ".join(map(repr, column.labels[:3]))
             raise InputError(f"Column {column.name!r} holds labels ({shown}), but the {family} family needs {need}.")
-        gaps = np.flatnonzero(np.isnan(column.values) & ~blank)
+        gaps = (np.isnan(column.values) & ~blank).nonzero()[0]
         if family == "gaussian" and len(gaps):
             raise InputError(
                 f"{reading.place(int(gaps[0]))}: column {column.name!r} has a missing cell ({len(gaps):,} in all), "

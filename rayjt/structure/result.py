@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 _TOP_GRAPHS = 10
 _DRAWS_A_CHAIN = 512
+_TELLING_SHARE = 0.01
 
 
 class Run(NamedTuple):
@@ -193,9 +194,16 @@ class GraphPosterior:
     def __repr__(self) -> str:
         return f"<Posterior over {self._run.graphs} graphs of {len(self.variables)} variables. {self.verdict}>"
 
-    @property
+    @cached_property
     def _mode(self) -> np.ndarray:
-        return pairs_of(self._total.best[1] if self._sampler.ranks_graphs else self._total.top[0][0])
+        if self._sampler.ranks_graphs:
+            return pairs_of(self._total.best[1])
+        most_visited, visits, _ = self._total.top[0]
+        if visits >= _TELLING_SHARE * self._total.samples:
+            return pairs_of(most_visited)
+        # Neither scores nor visits rank the graphs, so take the one expected to have the fewest wrong edges.
+        drawn = (pairs_of(draw[1]) for chain in self._chains for draw in chain.draws)
+        return max(drawn, key=lambda pairs: (self.edge_probability.ravel()[pairs] - 0.5).sum())
 
     @property
     def _median(self) -> np.ndarray:

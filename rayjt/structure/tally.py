@@ -82,6 +82,8 @@ def _list_pairs(graphs: np.ndarray, pairs: np.ndarray, stops: np.ndarray, keys: 
 
 def merged(tallies: Sequence[Tally], most_draws: int = MOST_DRAWS) -> Tally:
     """One tally for several. Its draws stay evenly spaced if the tallies follow one another in a chain."""
+    if len(tallies) == 1:
+        return tallies[0]
     weights = np.array([tally.samples for tally in tallies])
     samples = int(weights.sum())
     pairs, pair_counts = count_pairs(tallies)

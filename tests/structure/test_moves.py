@@ -66,11 +66,19 @@ def test_each_move_visits_the_822_graphs_with_the_laws_frequencies(proposal):
     graphs, _ = run(ladder, walker_for(scorer, {"flip": 1} | {proposal: 3}), 40_000, seed=1)
     assert len(chordal_graphs(5)) == 822
     assert_frequencies(graphs, exact_law())
-    ladder.made[:] = 0
-    for graph in pack(chordal_graphs(5)[::40]):
-        ladder.graphs[0] = graph
-        run(ladder, walker_for(scorer, {proposal: 1}), 1)
-    assert ladder.made[0] > 50
+
+
+@pytest.mark.parametrize("proposal", PROPOSALS[1:])
+def test_each_move_alone_leaves_exact_draws_exact(proposal):
+    law, draws = graph_law("abcde", 0.45, potential=uneven), 100_000
+    callback = Callback(law)
+    one = first_ladder(pack(np.zeros((5, 5), bool)), 0.0, 40, tempered=False)
+    many = {name: np.repeat(getattr(one, name)[:1], draws, axis=0) for name in (*one._fields[:6], "made", "trades")}
+    many["graphs"] = pack(np.random.default_rng(0).choice(chordal_graphs(5), draws, p=exact_law()))
+    ladder = one._replace(**many)
+    run(ladder, walker_for(scorer_for(prior_scores(law), callback.address), {proposal: 1}), 1)
+    assert ladder.made.sum() > draws / 3
+    assert_frequencies(ladder.graphs, exact_law())
 
 
 @pytest.mark.parametrize("jumps", [False, True])
@@ -123,9 +131,7 @@ def test_local_ratios_are_differences_of_whole_scores(case, count, proposal):
 
 
 def test_starts_are_chordal_allowed_and_apart():
-    law = graph_law(
-        "abcdefgh", require=["a b".split(), "b c".split(), "c d".split(), "d a".split()], forbid=[("a", "c")]
-    )
+    law = graph_law("abcdefgh", require=list(zip("abcd", "bcda")), forbid=[("a", "c")])
     starts = [random_graph(law, np.random.default_rng(seed)) for seed in range(8)]
     for graph in starts:
         assert nx.is_chordal(nx.from_numpy_array(graph))

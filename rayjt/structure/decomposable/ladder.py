@@ -49,12 +49,12 @@ def restored(fields: Sequence[Any]) -> Ladder:
 
 
 def first_ladder(graph: np.ndarray, log_score: float, sweep_steps: int, tempered: bool) -> Ladder:
-    """One replica at the posterior, and a scout that takes no steps unless `tempered`."""
-    steps = _shares(1, sweep_steps) if tempered else np.array([sweep_steps, 0])
-    known = np.stack([move_table(_SLOTS_A_VARIABLE * len(graph) if tempered else 1)] * 2)
+    """One replica at the posterior, and a scout at rest. Only a `tempered` ladder remembers moves and graphs."""
+    steps = np.array([sweep_steps, 0])
+    known = np.array([move_table(_SLOTS_A_VARIABLE * len(graph) if tempered else 1)] * 2)
     tables = known, known.copy(), no_landmarks(graph, tempered), no_landmarks(graph, tempered)
     counts = np.zeros(2), np.zeros(2), np.zeros(1, np.int64)
-    return Ladder(np.stack([graph] * 2), np.full(2, log_score), np.ones(2), steps, *tables, *counts)
+    return Ladder(np.array([graph] * 2), np.full(2, log_score), np.ones(2), steps, *tables, *counts)
 
 
 @entry
@@ -100,7 +100,7 @@ def cool_scout(ladder: Ladder, progress: float) -> None:
     ladder.betas[-1] = melting ** max(0.0, 1 - progress / 0.9)
 
 
-def retuned(ladder: Ladder, sweep_steps: int, steps_taken: int) -> Ladder:
+def retuned(ladder: Ladder, sweep_steps: int, steps_taken: int, scouting: bool = True) -> Ladder:
     """The ladder for the next stretch of the run."""
     count = ladder.graphs.shape[1]
     old_rungs = len(ladder.betas) - 1
@@ -117,7 +117,7 @@ def retuned(ladder: Ladder, sweep_steps: int, steps_taken: int) -> Ladder:
         graphs=ladder.graphs[sources],
         log_scores=ladder.log_scores[sources],
         betas=np.append(np.exp(-_spacing(ladder) * np.arange(rungs)), 1.0),
-        steps=_shares(rungs, sweep_steps),
+        steps=_shares(rungs, sweep_steps, scouting),
         known=ladder.found[sources],
         found=ladder.found[sources],
         landmarks=frozen(ladder.seen),
@@ -137,7 +137,7 @@ def _spacing(ladder: Ladder) -> float:
     return min(1.0, -math.log(ladder.betas[1]) * min(stretch, 2.0))
 
 
-def _shares(rungs: int, sweep_steps: int) -> np.ndarray:
+def _shares(rungs: int, sweep_steps: int, scouting: bool) -> np.ndarray:
     """The scout matters most while the ladder is short."""
-    scout = sweep_steps // max(2, rungs - 2)
+    scout = sweep_steps // max(2, rungs - 2) if scouting else 0
     return np.array([*[max(1, (sweep_steps - scout) // rungs)] * rungs, scout])

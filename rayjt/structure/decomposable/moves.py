@@ -50,10 +50,10 @@ def turn_chord(graph: np.ndarray, scorer: Scorer, sets: Sets, u: int, v: int, x:
     toggle_edge(graph, x, y)
     removable = is_complete(graph, sets.piece)
     toggle_edge(graph, x, y)
-    if not removable or has_detour(graph, sets, x, graph[x], y):
+    if not removable:
         return math.nan
     rise = gain(scorer, x, y, sets.shared) - gain(scorer, u, v, sets.piece)
-    if not rise > bar:
+    if not rise > bar or has_detour(graph, sets, x, graph[x], y):
         return math.nan
     toggle_edge(graph, x, y)
     toggle_edge(graph, u, v)
@@ -79,7 +79,7 @@ def find_branch(graph: np.ndarray, sets: Sets, u: int, v: int, x: int) -> int:
     """Put in `sets.piece` the connected piece, around x, of the vertices next to u and not to v, and count it.
 
     It roots a branch that hangs from u and the common neighbours, and that can hang from v instead unless it leads
-    to v. In that case the count is zero.
+    to v.
     """
     common_neighbours(graph, u, v, sets.shared)
     for w in range(len(sets.piece)):
@@ -88,13 +88,11 @@ def find_branch(graph: np.ndarray, sets: Sets, u: int, v: int, x: int) -> int:
     sets.region[v >> 6] &= ~(1 << (v & 63))
     sets.piece[x >> 6] = 1 << (x & 63)
     spread(graph, sets.piece, sets.region, sets.waiting, -1)
-    if not has_edge(graph, u, v) and has_detour(graph, sets, u, sets.piece, v):
-        return 0
     return size_of(sets.piece)
 
 
 @inlined
-def hand_over(graph: np.ndarray, scorer: Scorer, sets: Sets, u: int, v: int, bar: float) -> float:
+def hand_over(graph: np.ndarray, scorer: Scorer, sets: Sets, u: int, v: int, is_branch: bool, bar: float) -> float:
     """Join each vertex of the piece just found to the other one of u and v."""
     rise = 0.0
     for _ in range(2):
@@ -106,7 +104,7 @@ def hand_over(graph: np.ndarray, scorer: Scorer, sets: Sets, u: int, v: int, bar
             vertex = take_most_joined(graph, sets.waiting, sets.reached, sets.parents)
             rise += gain(scorer, v, vertex, sets.parents) - gain(scorer, u, vertex, sets.parents)
         u, v = v, u
-    if not rise > bar:
+    if not rise > bar or (is_branch and not has_edge(graph, u, v) and has_detour(graph, sets, u, sets.piece, v)):
         return math.nan
     for w in range(len(sets.piece)):
         word = sets.piece[w]

@@ -8,18 +8,23 @@ import numpy as np
 
 from rayjt.model.errors import InputError
 from rayjt.model.network import Model
+from rayjt.runtime.resources import one_blas_thread
 from rayjt.structure.bits import generator, pack
 from rayjt.structure.dataset import Dataset, standardise
+from rayjt.structure.decomposable.greedy import grow
 from rayjt.structure.decomposable.ladder import climb, cool_scout, first_ladder, restored, retuned
 from rayjt.structure.decomposable.parameters import HyperDirichlet, HyperInverseWishart
 from rayjt.structure.decomposable.potential import Callback
 from rayjt.structure.decomposable.scores import gaussian_scores, multinomial_scores, prior_scores, scorer_for
-from rayjt.structure.decomposable.start import random_graph
-from rayjt.structure.decomposable.walk import MIXED, SINGLE_FLIPS, Walker, log_score, walker_for
+from rayjt.structure.decomposable.start import least_graph, random_graph
+from rayjt.structure.decomposable.walk import MIXED, REPAIRS, SINGLE_FLIPS, Walker, log_score, walker_for
 from rayjt.structure.law import GraphLaw
 from rayjt.structure.sampler import Parameters, Settings, State, Visits
 
 _STRIDE_STEPS = 40_000
+_MOST_UNGUESSED = 32
+#: So that a first result comes soon, the first strides have no scout, and start this many times shorter.
+_FIRST_STRIDES, _FIRST_SHORTENING = 4, 8
 
 
 class PerThread(threading.local):
@@ -44,7 +49,8 @@ class DecomposableSampler:
         stride_steps = _STRIDE_STEPS
         if data.family == "gaussian":
             standard, units = standardise(data.values)
-            scatter = standard @ standard.T
+            with one_blas_thread:  # The rounding, and so the chain, must not depend on the number of cores.
+                scatter = standard @ standard.T
             self._scores = gaussian_scores(scatter, data.rows - 1, settings.delta, law)
             self._posterior = HyperInverseWishart(self._scores.freedom, scatter + np.eye(count), units)
             self.description = f"Exact scores under the hyper inverse Wishart law, with delta = {settings.delta:g}."
@@ -60,10 +66,15 @@ class DecomposableSampler:
         self._stride_sweeps = max(1, stride_steps // self._sweep_steps)
 
     def start(self, seed: np.random.SeedSequence) -> State:
-        graph = pack(random_graph(self._law, np.random.default_rng(seed)))
-        ladder = first_ladder(graph, log_score(graph, self._walker()), self._sweep_steps, self._tempered)
+        walker, rng = self._walker(), generator(seed)
+        # Small problems lose nothing by the most scattered start, which is the hardest test of their mixing.
+        guess = self._tempered and len(self._law.variables) > _MOST_UNGUESSED
+        graph = pack((least_graph if guess else random_graph)(self._law, np.random.default_rng(seed)))
+        if guess:
+            grow(graph, walker, rng)
+        ladder = first_ladder(graph, log_score(graph, walker), self._sweep_steps // _FIRST_SHORTENING, self._tempered)
         self._threads.callback.check()
-        return {"ladder": ladder, "rng": generator(seed), "strides": 0}
+        return {"ladder": ladder, "rng": rng, "strides": 0}
 
     def advance(self, state: State) -> Visits:
         ladder = restored(state["ladder"])
@@ -71,15 +82,22 @@ class DecomposableSampler:
         cool_scout(ladder, (state["strides"] % stretch + 1) / stretch)
         graphs = np.empty((self._stride_sweeps, *ladder.graphs.shape[1:]), np.int64)
         log_scores = np.empty(self._stride_sweeps)
-        climb(ladder, self._walker(), state["rng"], graphs, log_scores)
+        walker = self._walker()
+        if self._tempered and state["strides"] < _FIRST_STRIDES:
+            walker = walker_for(walker.scorer, REPAIRS)
+        climb(ladder, walker, state["rng"], graphs, log_scores)
         self._threads.callback.check()
         state["strides"] += 1
         return Visits(graphs, log_scores)
 
     def adapt(self, state: State, strides: int) -> None:
+        ladder = restored(state["ladder"])
+        sweep_steps = self._sweep_steps * min(2 * strides, _FIRST_SHORTENING) // _FIRST_SHORTENING
         if self._tempered:
             steps_taken = strides * self._stride_sweeps * self._sweep_steps
-            state["ladder"] = retuned(restored(state["ladder"]), self._sweep_steps, steps_taken)
+            state["ladder"] = retuned(ladder, sweep_steps, steps_taken, scouting=strides >= _FIRST_STRIDES)
+        else:
+            ladder.steps[0] = sweep_steps
 
     def parameter_means(self, graph: np.ndarray, states: Sequence[State]) -> Parameters:
         return self._posterior.means(graph) if self._posterior else {}

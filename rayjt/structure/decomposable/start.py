@@ -12,11 +12,17 @@ _ATTEMPTS = 20
 
 def random_graph(law: GraphLaw, rng: np.random.Generator) -> np.ndarray:
     """The required edges, made chordal, and random bridges between their components."""
+    graph = least_graph(law, rng)
+    if law.max_clique > 1:
+        _add_bridges(graph, law.forbidden, rng)
+    return graph
+
+
+def least_graph(law: GraphLaw, rng: np.random.Generator) -> np.ndarray:
+    """The required edges, made chordal."""
     for attempt in range(_ATTEMPTS):
         graph = _triangulate_required(law, rng, noise=1.0 + attempt)
         if graph is not None:
-            if law.max_clique > 1:
-                _add_bridges(graph, law.forbidden, rng)
             return graph
     raise InputError(
         "Found no decomposable graph with all the required edges, no forbidden edge, "

@@ -25,6 +25,8 @@ _REPEAT, _FLIP, _NEAR_FLIP, _BRANCH, _NEAR_BRANCH, _EXCHANGE, _CHORD = range(len
 _NOTHING = (_FLIP, 0, 0, 0, 0)
 
 MIXED = {"repeat": 50, "flip": 12, "near flip": 10, "branch": 10, "near branch": 10, "exchange": 2, "chord": 6}
+#: For repairing a first guess, before there are moves to repeat.
+REPAIRS = {"flip": 1, "near flip": 4, "branch": 1, "near branch": 4, "chord": 2}
 #: Algorithm 1 of the paper, corrected: a pair drawn afresh at each step, and a rejection counted as a sample.
 SINGLE_FLIPS = {"flip": 1}
 
@@ -87,7 +89,7 @@ def wander(
         elif kind == _CHORD:
             rise = turn_chord(graph, scorer, sets, u, v, x, y, bar)
         else:
-            rise = hand_over(graph, scorer, sets, u, v, bar)
+            rise = hand_over(graph, scorer, sets, u, v, kind == _BRANCH, bar)
         if not math.isnan(rise):
             total += rise
             made += 1
