@@ -37,8 +37,11 @@ def _draw(semiring: Semiring, drawing: Drawing, seed: int) -> None:
             most = max(most, step["terms"] * program.tables[step["out"]]["size"])
     chosen, summed, sums = np.empty(drawing.picked.shape[1], np.int64), np.empty(64, np.int64), np.empty(most)
     number = program.forward
-    while (number := _draw_small_steps(semiring, drawing, number, chosen, summed, sums, seed)) >= 0:
-        _draw_large_step(semiring, drawing, program.steps[number], chosen, summed, _stream(seed, number, len(chosen)))
+    while number >= 0:
+        number = _draw_small_steps(semiring, drawing, number, chosen, summed, sums, seed)
+        if number >= 0:
+            stream = _stream(seed, number, len(chosen))
+            _draw_large_step(semiring, drawing, program.steps[number], chosen, summed, stream)
 
 
 draw = entry(_draw)

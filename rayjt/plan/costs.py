@@ -23,7 +23,7 @@ TASK_SECONDS = 150e-6
 #: Copying and rescaling one entry of a message between regions.
 MESSAGE_ENTRY_SECONDS = 3e-9
 #: Memory is slow the first time that it is touched, which counts once tables outgrow the caches.
-FRESH_BYTE_SECONDS, CACHE_BYTES = 0.5e-9, 32e6
+FRESH_BYTE_SECONDS, CACHE_BYTES = 1e-9, 32e6
 #: The memory of an idle actor process.
 ACTOR_BYTES = 80e6
 #: For each step, before any arithmetic.

@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 from rayjt.model.errors import TooLarge
+from rayjt.plan.costs import CACHE_BYTES, FRESH_BYTE_SECONDS
 from rayjt.plan.regions import Region, centred, narrow_tops, split, whole
 from rayjt.plan.schedule import Machines, Schedule, schedule
 from rayjt.plan.search import Effort
@@ -50,7 +51,9 @@ def partition(structure: Structure, tree: Tree, machines: Machines, effort: Effo
 
 
 def _price(candidate: Partition, machines: Machines) -> float:
-    return candidate.schedule.seconds if candidate.schedule.peak_bytes <= machines.memory else math.inf
+    placed = candidate.schedule
+    fresh = FRESH_BYTE_SECONDS * max(placed.peak_bytes / machines.crowd - CACHE_BYTES, 0)
+    return placed.seconds + fresh if placed.peak_bytes <= machines.memory else math.inf
 
 
 def _by_regions(
