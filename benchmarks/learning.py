@@ -37,7 +37,10 @@ def run() -> Iterator[Figure]:
             yield from _compare(name, data, "scale(rows)", {"bdgraph": 100, "bdgraph.mpl": 5})
         data = simulated.categorical(100, 100_000, seed)
         yield from _compare(
-            f"categorical, 100 variables, 100,000 rows, seed {seed}", data, "rows, 'dgm'", {"bdgraph.mpl": None}
+            f"categorical, 100 variables, 100,000 rows, seed {seed}",
+            data,
+            "rows, method = 'dgm'",
+            {"bdgraph.mpl": None},
         )
         done = timed(partial(rayjt.learn, data.rows, seed=0, seconds=30, ray="off", workers=1))
         detail = f"F1 {simulated.f1(done.answer.edge_probability, data.truth):.3f}. {done.answer.verdict}"

@@ -136,8 +136,9 @@ def _run(sampler: Sampler, chains: list[Chain], pool: Pool, limits: _Limits, sto
                 if limits.are_met(chains):
                     break
     finally:
-        if store:
+        if store and chains[0].strides:
             store.save(chains)
+            _log.info("The checkpoint is saved. The same command goes on from it.")
     return chains
 
 

@@ -3,6 +3,7 @@
 import logging
 import os
 import re
+import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -44,6 +45,7 @@ def prepare(
         _log.info("Left out %d empty row(s), the first at %s.", blank.sum(), table.place(int(blank.argmax())))
     if (rows := np.count_nonzero(~blank)) < 2:
         raise InputError(f"Learning needs at least 2 rows of data, and there {'is 1' if rows else 'are none'}.")
+    _check_variation(read)
     is_measured = [_inspect(column, family) for column in read]
     family = family or _choose_family(read, is_measured, blank)
     if family == "multinomial":
@@ -127,18 +129,29 @@ def _check_header(columns: list[Column]) -> None:
         raise InputError("Every column's name is also one of its values: the header is missing, or is repeated below.")
 
 
+def _check_variation(columns: list[Column]) -> None:
+    constant = [column for column in columns if not np.fmin.reduce(column.values) < np.fmax.reduce(column.values)]
+    if constant:
+        labels = as_categories(constant[0]).labels
+        shown = f"constant (always {labels[0]})" if labels else "empty"
+        more = f" The same goes for {len(constant) - 1:,} more." if constant[1:] else ""
+        cause = f"Column {constant[0].name!r} is {shown}, and so tells nothing about the others.{more}"
+        raise InputError(f"{cause} {_how_to_ignore(constant)}")
+
+
+def _how_to_ignore(columns: list[Column]) -> str:
+    options = " ".join(f"--ignore {shlex.quote(column.name)}" for column in columns[:30])
+    return f"Leave {'them' if columns[1:] else 'it'} out with {options}{' ...' if columns[30:] else '.'}"
+
+
 def _inspect(column: Column, family: str | None) -> bool:
-    """Refuse a column that says nothing of the others. Return whether it is a measurement, and not a category."""
+    """Refuse an identifier, or labels in two spellings. Return whether it is a measurement, and not a category."""
     present = column.values[~np.isnan(column.values)]
     different = np.unique(present, equal_nan=False)
-    remedy = f"Leave it out with --ignore {column.name!r}."
-    if len(different) < 2:
-        shown = f"constant (always {as_categories(column).labels[0]})" if len(different) else "empty"
-        raise InputError(f"Column {column.name!r} is {shown}, so it says nothing of the others. {remedy}")
     if _is_identifier(column, present, different, family):
         cause = f"{len(different):,} different values in {len(present):,} rows"
         kind = "an identifier" if family != "multinomial" else "an identifier or a measurement, not a category"
-        raise InputError(f"Column {column.name!r} looks like {kind}: it has {cause}. {remedy}")
+        raise InputError(f"Column {column.name!r} looks like {kind}: it has {cause}. {_how_to_ignore([column])}")
     spellings = {label.casefold(): label for label in column.labels}
     if family != "multinomial" and len(spellings) < len(column.labels):
         other = next(label for label in column.labels if spellings[label.casefold()] != label)

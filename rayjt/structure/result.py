@@ -141,7 +141,9 @@ class GraphPosterior:
     def to_model(self, graph: "nx.Graph | Edges | None" = None) -> Model:
         """For categorical data, the fitted model on the most probable graph, or on the one given."""
         adjacency = self._matrix(self._mode, True) if graph is None else self._adjacency(graph)
-        return self._sampler.to_model(adjacency, self._states)
+        model = self._sampler.to_model(adjacency, self._states)
+        model.name = "learned" if self.converged else "not_converged"
+        return model
 
     def to_arviz(self, edges: int = 1000) -> Any:
         """Thinned draws of "log_score", "size", and the indicator "edge" for the `edges` least certain edges."""

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,7 +20,8 @@ def perfect_sequence(graph: np.ndarray) -> list[tuple[list[int], list[int]]]:
     from rayjt.graph import maximal_cliques
 
     sequence, seen = [], set[int]()
-    for clique in maximal_cliques(networkx.from_numpy_array(graph, edge_attr=None)):
+    cliques: list[frozenset[Any]] = maximal_cliques(networkx.from_numpy_array(graph, edge_attr=None))
+    for clique in cliques:
         sequence.append((sorted(seen.intersection(clique)), sorted(set(clique) - seen)))
         seen.update(clique)
     return sequence
