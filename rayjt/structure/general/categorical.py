@@ -21,6 +21,7 @@ from rayjt.structure.sampler import Parameters, Settings, State, Visits
 
 #: Proposals are aimed using no more rows, and no more levels of a variable, than these.
 _GUIDING_ROWS, _GUIDING_LEVELS = 10_000, 6
+_GROWING_ROUNDS = 12
 
 
 class Flips:
@@ -28,22 +29,33 @@ class Flips:
 
     def __init__(self, law: GraphLaw) -> None:
         self._law, self._rules = law, rules_of(law)
+        self._free = ~(law.required | law.forbidden | np.eye(len(law.variables), dtype=bool))
 
     def start(self, sample: Sample, seed: np.random.SeedSequence) -> State:
-        """A random forest that leans to dependent pairs. From any forest, a chain would first wander through dense
-        graphs, which are slow to score."""
-        count = len(sample.levels)
-        surprise = _surprise(sample, np.zeros((count, count), bool))
-        noise = np.random.default_rng(seed).lognormal(size=(count, count))
-        weights = np.maximum(surprise, noise > 3) * noise * (np.outer(sample.levels, sample.levels) <= MOST_CELLS)
-        graph = heaviest_forest(self._law, weights)
-        state = Walker(pack(graph), generator(seed), np.ones((count, count)), np.zeros(count**2))._asdict()
-        self.adapt(state, sample)
+        """A random forest that leans to dependent pairs, grown by the pairs that it explains worst.
+
+        From just any graph, a chain would first wander through dense ones, which are slow to score.
+        """
+        count, rng = len(sample.levels), np.random.default_rng(seed)
+        noise = rng.lognormal(sigma=0.5, size=(count, count))
+        leaning = np.maximum(_surprise(sample, np.zeros((count, count), bool)), noise > 2) * noise
+        graph = heaviest_forest(self._law, leaning * (np.outer(sample.levels, sample.levels) <= MOST_CELLS))
+        state = {"graph": pack(graph), "rng": generator(seed), "interest": np.zeros((count, count))}
+        self._aim(state, np.ones((count, count)))
         if not np.isfinite(self.run(state, sample, 1, 0).log_scores[0]):
             raise TooLarge(
                 f"The required edges make a prime too large to score: its tables may have {MOST_CELLS:,} cells, "
                 f"and its model {MOST_PARAMETERS:,} parameters."
             )
+        for _ in range(_GROWING_ROUNDS):
+            graph = unpack(state["graph"], count)
+            leaning = _surprise(sample, graph) * (self._free & ~graph) * rng.lognormal(sigma=0.3, size=graph.shape)
+            worst = (leaning > 0) & (leaning == leaning.max(axis=1, keepdims=True))
+            if not worst.any():
+                break
+            self._aim(state, worst + graph / 4)
+            self.run(state, sample, 1, int(state["cumulative"][-1] / 2) + 1)
+        self.adapt(state, sample)
         return state
 
     def run(self, state: State, sample: Sample, samples: int, steps: int) -> Visits:
@@ -52,11 +64,14 @@ class Flips:
         return visits
 
     def adapt(self, state: State, sample: Sample) -> None:
-        """Propose the present edges, and the pairs whose dependence they leave unexplained, more often than the rest."""
-        graph = unpack(state["graph"], len(sample.levels))
-        promise = np.where(graph, 1.0, (1 + np.tanh(_surprise(sample, graph) / 8)) / 2) + 2 / len(graph)
-        free = ~(self._law.required | self._law.forbidden | np.eye(len(graph), dtype=bool))
-        state["weights"] = free * (promise + np.minimum(state["weights"], 1) * state["cumulative"].any() / 2)
+        """Aim at the pairs that have been in doubt, and at those whose dependence the graph leaves unexplained."""
+        count = len(sample.levels)
+        graph = unpack(state["graph"], count)
+        promise = np.exp(np.minimum(0, _surprise(sample, graph) / 2 + self._rules.edge_log_odds + 2))
+        self._aim(state, np.where(graph, 0.05, promise) + state["interest"] + 8 / count**2)
+
+    def _aim(self, state: State, weights: np.ndarray) -> None:
+        state["weights"] = self._free * (weights + weights.T)
         state["cumulative"] = state["weights"].cumsum()
 
 

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from rayjt.jit import helper, inlined
-from rayjt.structure.bits import lowest, popcount
+from rayjt.structure.bits import has_edge, lowest, popcount
 
 
 @inlined
@@ -45,7 +45,7 @@ def _bridges(graph: np.ndarray, u: int, v: int, a: int, delta: float) -> float:
         while far:
             b = 64 * w + lowest(far)
             far &= far - 1
-            rivals = 0
+            rivals = -2 * has_edge(graph, u, v)
             for x in range(graph.shape[1]):
                 rivals += popcount(graph[a, x] & graph[v, x]) + popcount(graph[b, x] & graph[u, x])
             total += 1 / (delta - 0.4 + rivals)  # the 0.4 matches the exact constant of a 4-cycle

@@ -72,9 +72,11 @@ def fit(parents: np.ndarray, links: list[Link], cliques: list[Clique], tolerance
     largest = 0
     for link in links:
         largest = max(largest, len(link.belief))
-    ratios, here = np.zeros(largest), 0
-    for _ in range(_MOST_PASSES):
-        worst, waiting = 0.0, 0
+    ratios, here, worst = np.zeros(largest), 0, 1.0
+    for passes_left in range(_MOST_PASSES, -1, -1):
+        # The last pass scales nothing, so that the links end in agreement.
+        is_last = worst < tolerance or passes_left == 0
+        worst, waiting = 0.0, len(cliques) if is_last else 0
         for bucket in range(len(links)):
             while here != parents[bucket]:
                 link, here = links[here], parents[here]
@@ -85,7 +87,7 @@ def fit(parents: np.ndarray, links: list[Link], cliques: list[Clique], tolerance
             while waiting < len(cliques) and cliques[waiting].bucket == bucket:
                 worst = max(worst, _match(link.belief, cliques[waiting], ratios))
                 waiting += 1
-        if worst < tolerance:
+        if is_last:
             return
 
 

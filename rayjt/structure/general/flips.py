@@ -13,16 +13,20 @@ from rayjt.structure.general.constraints import Rules, keeps_cliques_small
 from rayjt.structure.general.laplace import log_marginal
 from rayjt.structure.general.margins import Memory, Sample, mix, next_member
 
-_SWAP_SHARE = 0.3
+_SWAP_SHARE = 0.25
 
 
 class Walker(NamedTuple):
-    """A chain. It proposes the pair (u, v) in proportion to `weights[u, v]`, whose running total is `cumulative`."""
+    """A chain. It proposes the pair (u, v) in proportion to `weights[u, v]`, whose running total is `cumulative`.
+
+    `interest` keeps a running record of how near each pair's moves came to being accepted.
+    """
 
     graph: np.ndarray
     rng: np.ndarray
     weights: np.ndarray
     cumulative: np.ndarray
+    interest: np.ndarray
 
 
 @entry
@@ -51,6 +55,8 @@ def flip_edges(
                 toggle_edge(graph, u, dropped)
             if math.isfinite(change):
                 change += _log_ratio(sample, memory, rules, graph, u, v, everything, candidates)
+            nearness = math.exp(-abs(change) / 2) if math.isfinite(change) else 0.0
+            _note(walker.interest, u, v, nearness, dropped)
             if math.isfinite(change) and random_unit(walker.rng) < odds * math.exp(change):
                 toggle_edge(graph, u, v)
                 score += change
@@ -77,6 +83,16 @@ def _propose(walker: Walker) -> tuple[int, int, int]:
     if u == v or degree == 0 or has_edge(graph, u, v):
         return u, -1, -1
     return u, v, nth_member(graph[u], random_below(walker.rng, degree))
+
+
+@helper
+def _note(interest: np.ndarray, u: int, v: int, nearness: float, dropped: int) -> None:
+    """Most swaps fail, so only a flip lowers the interest in a pair."""
+    if dropped < 0:
+        interest[u, v] = interest[v, u] = max(0.9 * interest[u, v], nearness)
+    else:
+        interest[u, v] = interest[v, u] = max(interest[u, v], nearness)
+        interest[u, dropped] = interest[dropped, u] = max(interest[u, dropped], nearness)
 
 
 @allocating

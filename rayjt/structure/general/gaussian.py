@@ -43,7 +43,7 @@ def _position(graph: np.ndarray, precision: np.ndarray, rng: np.ndarray) -> Posi
 
 
 def run(target: Target, position: Position, samples: int, visits: int) -> Visits:
-    """Take samples, `visits` vertices apart. The log score is the part of the likelihood that varies: (n / 2) ln |K|."""
+    """Take samples `visits` vertices apart. Their log score is the leading term of the likelihood, (n / 2) ln |K|."""
     graphs, fits = np.empty((samples, *position.graph.shape), np.int64), np.empty(samples)
     visit_vertices(target, position, visits, graphs, fits)
     return Visits(graphs, fits * (target.freedom - target.delta) / 2)

@@ -71,6 +71,7 @@ def redraw_latent(
         sums[0] = sums[1] = 0.0
         for place in range(rows):
             column.values[place], column.means[place] = latent[v, order[place]], means[order[place]]
+            sums[0] += column.values[place]  # zero but for rounding, which would otherwise compound
             sums[1] += column.values[place] ** 2
         _redraw_cells(column, ranks.tie_ends[v], ranks.observed[v], rng)
         _stretch(column, ranks.tie_ends[v, random_below(rng, ranks.observed[v])], ranks.observed[v], rng)

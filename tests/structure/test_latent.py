@@ -1,0 +1,156 @@
+"""Learning from ranks, and from data with missing cells."""
+
+import json
+from itertools import product
+
+import numpy as np
+import pytest
+from scipy.special import logsumexp, multigammaln
+
+import rayjt
+from tests.corpus import CORPUS, needs_corpus
+from tests.structure.whole_scores import cliques_and_separators, multinomial_set_score, normalised, whole_score
+from tests.structure.whole_tables import all_graphs, edges_of, ring, ring_rows, ring_table, rows_from
+
+HERE = {"seed": 0, "ray": "off", "workers": 1, "seconds": 60}
+BOTH = pytest.mark.parametrize("graphs", ["decomposable", "all"])
+NAN = np.nan
+
+
+def with_gaps(rows, share, seed=0):
+    """Blank cells at random, but never in the first column, so that no row is empty."""
+    gaps = np.random.default_rng(seed).random(rows.shape) < share
+    gaps[:, 0] = False
+    return np.where(gaps, NAN, rows)
+
+
+def rank_posterior(rows, draws=100_000, delta=3):
+    """Edge probabilities for three columns, by averaging each graph's likelihood over independent standardised
+    columns in the data's order."""
+    rng, n = np.random.default_rng(0), len(rows) - 1
+    latent = rng.standard_normal((draws, 3, len(rows)))
+    for column, values in enumerate(rows.T):
+        seen = np.flatnonzero(~np.isnan(values))
+        ranks = (values[seen] + rng.random((draws, len(seen))) / 100).argsort().argsort()
+        latent[:, column, seen] = np.take_along_axis(np.sort(latent[:, column, seen]), ranks, axis=1)
+    latent = (latent - latent.mean(axis=2, keepdims=True)) / latent.std(axis=2, ddof=1, keepdims=True)
+    scale = np.eye(3) + latent @ latent.transpose(0, 2, 1)
+
+    def set_score(members):
+        k, t = len(members), (delta + len(members) - 1) / 2
+        log_determinant = np.linalg.slogdet(scale[:, members][:, :, members])[1]
+        return multigammaln(t + n / 2, k) - multigammaln(t, k) - (t + n / 2) * log_determinant
+
+    graphs = all_graphs(3)
+    return np.tensordot(normalised([logsumexp(whole_score(graph, set_score)) for graph in graphs]), graphs, 1)
+
+
+@pytest.fixture(scope="module")
+def few_ranks():
+    rows = np.array([[0.1, 0.7, 1.2, 1.9, 2.4, NAN], [0, 0, NAN, 1, 2, 2], [0, NAN, 0, 1, 0, 1]]).T
+    return rows, rank_posterior(rows)
+
+
+@BOTH
+def test_the_copula_samples_the_posterior_of_the_ranks(few_ranks, graphs):
+    rows, expected = few_ranks
+    result = rayjt.learn(rows, graphs=graphs, edge_prior=0.5, max_error=0.004, **HERE)
+    assert result.family == "copula" and result.converged
+    assert result.exact == (graphs == "decomposable")
+    assert result.edge_probability == pytest.approx(expected, abs=0.015)
+
+
+@BOTH
+def test_the_copula_finds_the_gaussian_graph_after_monotone_changes(graphs):
+    rows = ring_rows(1500, 6)
+    changed = np.column_stack([np.exp(rows[:, :2] * 2), rows[:, 2:4] ** 5, -1 / (9 + rows[:, 4:])])
+    gaussian = rayjt.learn(rows, graphs=graphs, max_samples=20_000, **HERE)
+    copula = rayjt.learn(changed, family="copula", graphs=graphs, max_samples=20_000, **HERE)
+    assert edges_of(copula.median_graph) >= ring(6)
+    assert edges_of(copula.graph) == edges_of(gaussian.graph)
+    assert copula.edge_probability == pytest.approx(gaussian.edge_probability, abs=0.15)
+    assert edges_of(rayjt.learn(changed, graphs=graphs, max_samples=20_000, **HERE).graph) != edges_of(gaussian.graph)
+
+
+def test_mixed_columns_that_go_missing_by_another_s_value_give_the_graph_and_the_correlations():
+    latent = ring_rows(3000, 4)
+    rows = np.column_stack(
+        [latent[:, 0], np.exp(latent[:, 1]), latent[:, 2] > 1, np.digitize(latent[:, 3], [-1, 0, 2])]
+    )
+    rows[(latent[:, 0] > 0) & (np.arange(3000) % 4 > 0), 1] = NAN
+    result = rayjt.learn(rows, graphs="all", max_samples=10_000, **HERE)
+    assert result.family == "copula" and result.summary()["rows"] == 3000
+    assert edges_of(result.median_graph) == ring(4)
+    assert result.parameter_means(ring(4))["covariance"] == pytest.approx(np.corrcoef(latent.T), abs=0.05)
+
+
+@pytest.fixture(scope="module")
+def survey():
+    folder = CORPUS / "structure"
+    result = rayjt.learn(folder / "survey.csv", graphs="all", delta=7, edge_prior=0.5, max_error=0.015, **HERE)
+    return result, json.loads((folder / "survey.copula.json").read_text())
+
+
+@needs_corpus
+def test_the_survey_gives_the_paper_s_sizes_and_bdgraph_s_selected_graph(survey):
+    result, recorded = survey
+    assert result.family == "copula" and result.converged
+    assert result.size_distribution[9:13].sum() > 0.9
+    selected = {frozenset(result.variables[end] for end in edge) for edge in recorded["map_edges_per_chain"][0]}
+    assert edges_of(result.graph) == selected
+    assert set(result.graph["pincome"]) == {"pdegree"}
+
+
+@needs_corpus
+@pytest.mark.xfail(strict=True, reason="the recorded chain's latent scale was still drifting: see docs/survey.md")
+def test_the_survey_has_bdgraph_s_edge_probabilities(survey):
+    result, recorded = survey
+    assert result.edge_probability == pytest.approx(np.array(recorded["edge_probability"]), abs=0.08)
+
+
+def test_imputation_gives_the_sum_over_every_completion():
+    levels = (2, 3, 2)
+    rows = rows_from(ring_table(levels, 0.7), 16)
+    gaps = [0, 1, 2, 2, 3, 4], [0, 1, 1, 2, 2, 1]
+    graphs, scores = all_graphs(3), []
+    parts = [cliques_and_separators(graph) for graph in graphs]
+    for filling in product(*(range(levels[column]) for column in gaps[1])):
+        rows[gaps] = filling
+        score = multinomial_set_score(rows, levels)
+        scores.append([sum(score(sorted(c)) for c in cs) - sum(score(sorted(s)) for s in ss if s) for cs, ss in parts])
+    blanked = rows.astype(float)
+    blanked[gaps] = NAN
+    result = rayjt.learn(blanked, edge_prior=0.5, max_error=0.004, **HERE)
+    assert result.family == "multinomial" and result.exact and result.converged
+    expected = np.tensordot(normalised(logsumexp(scores, axis=0)), graphs, 1)
+    assert result.edge_probability == pytest.approx(expected, abs=0.015)
+
+
+@BOTH
+def test_categories_that_go_missing_by_another_s_value_give_the_true_table(graphs):
+    table = ring_table((2, 3, 2, 2), 1.3)
+    rows = with_gaps(rows_from(table, 5000), 0.1)
+    rows[(rows[:, 0] == 1) & (np.arange(5000) % 3 > 0), 1] = NAN
+    result = rayjt.learn(rows, graphs=graphs, max_samples=3000, **HERE)
+    assert edges_of(result.graph) >= ring(4)
+    assert len(result.graph.edges) == (4 if graphs == "all" else 5)
+    joint = rayjt.Calibrator(result.to_model()).calibrate().joint(*result.variables)
+    assert joint == pytest.approx(table, abs=0.015)
+
+
+@pytest.mark.parametrize(
+    ("rows", "graphs"),
+    [
+        (ring_rows(40, 5), "all"),
+        (rows_from(ring_table((2,) * 5), 100), "all"),
+        *((with_gaps(ring_rows(40, 5), 0.1), graphs) for graphs in ("all", "decomposable")),
+        *((with_gaps(rows_from(ring_table((2,) * 5), 100), 0.1), graphs) for graphs in ("all", "decomposable")),
+    ],
+)
+def test_a_seed_decides_the_result_across_workers_and_checkpoints(tmp_path, rows, graphs):
+    options = {"graphs": graphs, "seed": 3, "ray": "off", "max_error": 0, "chains": 2}
+    straight = rayjt.learn(rows, max_samples=3000, workers=2, **options)
+    rayjt.learn(rows, max_samples=1, workers=1, checkpoint=tmp_path / "run", **options)
+    resumed = rayjt.learn(rows, max_samples=3000, workers=1, checkpoint=tmp_path / "run", **options)
+    assert (resumed.edge_probability == straight.edge_probability).all()
+    assert resumed.diagnostics["traces"] == straight.diagnostics["traces"]
