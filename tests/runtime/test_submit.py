@@ -1,17 +1,22 @@
 import http.client
 import json
+import signal
 import subprocess
+import sys
 import time
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import rayjt
 from rayjt.cli import COMMANDS, application, main
 from rayjt.cli.job_files import JobFiles, roles
+from rayjt.formats.store import read_record
 from rayjt.runtime.submission.client import Job
 from rayjt.runtime.submission.protocol import package
 from rayjt.runtime.submission.server import JobServer
+from rayjt.structure import checkpoint
 from tests.clusters import free_port
 
 RAIN = """network rain {}
@@ -161,14 +166,29 @@ def test_a_failure_passes_on_its_status_and_names_the_users_file(submit):
     assert Path("answer.json").read_text() == "earlier"
 
 
-def test_progress_arrives_and_a_cancelled_job_leaves_nothing(three_nodes, submit):
-    job = submit("--detach", "--", "sample", "example:asia", "-n", str(10**10), "--ray=off", "-o", "many.csv")[
-        1
-    ].strip()
-    wait_until(lambda: Job(JobServer(three_nodes.jobs), job).state().progress[0] != "starting")
-    assert submit("--cancel", job)[0] == 0
+def test_progress_arrives_and_ctrl_c_brings_back_the_checkpoint(three_nodes):
+    np.savetxt(
+        "data.csv", np.random.default_rng(0).normal(size=(50, 6)), delimiter=",", header="a,b,c,d,e,f", comments=""
+    )
+    learn = ["learn", "data.csv", "--seed=0", "--max-error=0", "--ray=off", "--workers=1", "--checkpoint=chains"]
+    command = [sys.executable, "-m", "rayjt", "submit", "--address", three_nodes.jobs, "--", *learn, "-o", "graph.json"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as client:
+        job = Job(JobServer(three_nodes.jobs), client.stderr.readline().split()[1].rstrip("."))
+        wait_until(lambda: job.state().progress[1] > 0)
+        client.send_signal(signal.SIGINT)
+        notes = client.stderr.read()
+    assert client.returncode == 130, notes
+    assert sorted(path.name for path in Path().iterdir()) == ["chains", "data.csv"]
+    assert read_record("chains", checkpoint.KIND, checkpoint.VERSION)
     wait_until(lambda: not job_folders(three_nodes))
-    assert not list(Path().iterdir())
+
+
+def test_a_job_can_be_cancelled_before_it_has_started(three_nodes, submit):
+    Path("rain.bif").write_text(RAIN)
+    job = submit("--detach", "--", "sample", "rain.bif", "-n", "100000000", "--ray=off", "-o", "many.csv")[1].strip()
+    assert submit("--cancel", job)[0] == 0
+    wait_until(lambda: JobServer(three_nodes.jobs).describe(job)["status"] not in ("PENDING", "RUNNING"))
+    assert not job_folders(three_nodes) and not Path("many.csv").exists()
 
 
 def test_a_result_that_nobody_fetches_expires(three_nodes, submit):

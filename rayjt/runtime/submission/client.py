@@ -89,7 +89,7 @@ class Job:
 
     def download(self, state: State, result: str, destination: BinaryIO) -> None:
         """Copy one of `state.results` to a file that can `tell`."""
-        self.server.download(self._node, served_path(self.name, result), destination)
+        self.server.download(self._node, served_path(self.name, state.served_name(result)), destination)
         if destination.tell() != state.results[result]:
             raise Error(f"The download from {self.server.url} was cut short. Try --fetch {self.name}.")
 

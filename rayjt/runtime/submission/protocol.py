@@ -34,6 +34,10 @@ class State:
     results: dict[str, int] = field(default_factory=dict)
     expires: float | None = None
 
+    def served_name(self, result: str) -> str:
+        """A result goes by its number, since Ray logs the name of each file that it serves."""
+        return f"result-{list(self.results).index(result)}"
+
 
 def package(job: str, subject: str | int) -> str:
     """The name of a job's "request", its "cancel" or "fetched" signal, or the numbered part of its inputs."""

@@ -40,6 +40,9 @@ class Mailbox:
             self.head.internal_kv_del(key, False, namespace=None)
         return content
 
+    def expect(self, subject: str | int) -> bytes:
+        return self.take(subject) or sys.exit("The job was withdrawn before it started.")
+
     def clear(self) -> None:
         self.head.internal_kv_del(f"gcs://{self.job}-".encode(), True, namespace=None)
 
@@ -48,15 +51,17 @@ def main(job: str) -> int:
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     mailbox = Mailbox(job)
     with _served_folder(mailbox) as folder:
-        request = Request(**json.loads(mailbox.take("request") or b""))
+        request = Request(**json.loads(mailbox.expect("request")))
         _receive_inputs(mailbox, request, folder)
         before = _versions(folder, request.outputs)
         state = State()
         status = _run(mailbox, request, folder, state)
         written = [name for name, version in _versions(folder, request.outputs).items() if version != before.get(name)]
-        for name in request.parts.keys() - written:
-            (folder / name).unlink(missing_ok=True)
         state.results = {name: (folder / name).stat().st_size for name in (*written, STANDARD_OUTPUT)}
+        for name in state.results:
+            (folder / name).rename(folder / state.served_name(name))
+        for name in request.parts:
+            (folder / name).unlink(missing_ok=True)
         state.exit_status, state.expires = status, time.time() + 3600 * request.keep_hours
         _publish(state, folder)
         while time.time() < state.expires and not mailbox.take("fetched"):
@@ -89,10 +94,7 @@ def _receive_inputs(mailbox: Mailbox, request: Request, folder: Path) -> None:
     for name, parts in request.parts.items():
         with open(folder / name, "wb") as file:
             for number in itertools.islice(numbers, parts):
-                content = mailbox.take(number)
-                if not content:
-                    raise SystemExit("Part of an input did not reach the cluster.")
-                file.write(content)
+                file.write(mailbox.expect(number))
 
 
 def _versions(folder: Path, names: list[str]) -> dict[str, tuple[int, int]]:

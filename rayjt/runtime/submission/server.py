@@ -50,11 +50,12 @@ class JobServer:
 
     def put_package(self, name: str, content: bytes) -> None:
         """Store up to 100 MiB in the head node's memory."""
-        self._request("PUT", f"/api/packages/gcs/{name}", content).read()
+        self._request("PUT", f"/api/packages/gcs/{name}", content).close()
 
     def lease_package(self, name: str) -> bool:
         """Whether the package is there. Ray deletes it ten minutes from now, unless a job then uses it."""
-        return self._request("GET", f"/api/packages/gcs/{name}").status != 404
+        with self._request("GET", f"/api/packages/gcs/{name}") as response:
+            return response.status != 404
 
     def download(self, node: str, path: str, destination: BinaryIO) -> None:
         """Copy a file that a node serves from below its log folder."""
