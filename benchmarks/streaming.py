@@ -3,7 +3,8 @@
 Each row has its own random 20% observed. Times are wall-clock for the whole process, compiled code cached, and
 include writing the result to disk. One worker is held to one core. Two workers run with the other options at their
 defaults. Memory is the peak proportional set size of the command and all that it starts, sampled four times a second.
-The two results must be the same file, and its last rows must agree with `calibrate`.
+The two results must be the same file, and its last rows must agree with `calibrate`. All the marginals would
+fill 20 GB, so they are written for a million rows only.
 """
 
 import filecmp
@@ -23,6 +24,7 @@ from rayjt.formats.table_writer import Encoding, encode, write_pieces
 
 ROWS = 10_000_000
 QUERIED = "LVFAILURE"
+_FEWER_ROWS = 1_000_000
 _PIECE_ROWS = 100_000
 
 
@@ -30,16 +32,19 @@ def run() -> Iterator[Figure]:
     model = inputs.network("alarm")
     with tempfile.TemporaryDirectory() as name:
         cases, one, two = (Path(name, file) for file in ("cases.csv", "one.csv", "two.csv"))
-        _write_cases(model, 2 * _PIECE_ROWS, cases)
-        _predict(cases, one)
-        seconds, _ = _predict(cases, one, "--workers", "1")
-        yield Figure(f"{2 * _PIECE_ROWS:,} rows with all marginals, one worker", duration(seconds))
+        _write_cases(model, _PIECE_ROWS, cases)
+        _predict(cases, one, "--query", QUERIED)
+        _write_cases(model, _FEWER_ROWS, cases)
+        for engine in ("off", "local"):
+            measured = _predict(cases, one, "--ray", engine, "--workers", "2")
+            yield _memory(f"all marginals, two workers, `--ray {engine}`", _FEWER_ROWS, *measured)
+        one.unlink()
         _write_cases(model, ROWS, cases)
         with one_core():
             alone, peak = _predict(cases, one, "--query", QUERIED, "--workers", "1")
-        yield _memory("one worker", alone, peak)
+        yield _memory("one worker", ROWS, alone, peak)
         together, peak = _predict(cases, two, "--query", QUERIED, "--workers", "2")
-        yield _memory("two workers", together, peak)
+        yield _memory("two workers", ROWS, together, peak)
         yield at_least(
             "predict, two workers over one", alone / together, 1.8, f"{duration(alone)}, {duration(together)}"
         )
@@ -62,9 +67,9 @@ def _predict(cases: Path, output: Path, *options: str) -> tuple[float, int]:
     return watched([sys.executable, "-m", "rayjt", "predict", str(model), str(cases), "-o", str(output), *options])
 
 
-def _memory(workers: str, seconds: float, peak: int) -> Figure:
-    detail = f"{duration(seconds)}, {duration(seconds / ROWS)} a row"
-    return Figure(f"Memory for {ROWS:,} rows, {workers}", f"{peak / 1e6:.0f} MB", "under 1 GB", peak < 1e9, detail)
+def _memory(how: str, rows: int, seconds: float, peak: int) -> Figure:
+    detail = f"{duration(seconds)}, {duration(seconds / rows)} a row"
+    return Figure(f"Memory for {rows:,} rows, {how}", f"{peak / 1e6:.0f} MB", "under 1 GB", peak < 1e9, detail)
 
 
 def _last_errors(model: Model, path: Path) -> dict[str, float]:

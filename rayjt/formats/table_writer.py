@@ -2,6 +2,7 @@
 
 import gzip
 import itertools
+import os
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
@@ -22,6 +23,7 @@ FORMATS = ("csv", "tsv", "json", "parquet")
 _FORMULA = r"^=.|^[-+@].*[(|!]"
 _SEPARATORS = {"csv": ",", "tsv": "\t"}
 _FLOATS_IN_CACHE = 1 << 14
+_CACHED_BYTES = 64 << 20
 _PARQUET_GROUP_BYTES = 32 << 20
 
 Piece: TypeAlias = pa.Table | pa.Buffer | bytes
@@ -70,11 +72,22 @@ def write_pieces(
             file = sys.stdout.buffer
         else:
             file = stack.enter_context(open(stack.enter_context(replacing(path, inputs=tuple(inputs))), "wb"))
+            pieces = _writing_behind(pieces, file)
         if encoding.format == "parquet":
             _write_parquet(pieces, schema, file)
         else:
             file.writelines(_framed(pieces, schema, encoding))
         file.flush()
+
+
+def _writing_behind(pieces: Iterable[Piece], file: IO[bytes]) -> Iterator[Piece]:
+    """Send a long file to the disk as it grows. The same pages of cache then serve again, and the end is not held up."""
+    sent = 0
+    for piece in pieces:
+        yield piece
+        if hasattr(os, "posix_fadvise") and file.tell() > sent + _CACHED_BYTES:
+            sent = file.tell()
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
 def _framed(pieces: Iterable[Piece], schema: pa.Schema, encoding: Encoding) -> Iterator[Any]:

@@ -28,10 +28,12 @@ _STAGE = "scoring cases"
 #: A chunk holds about this many cells, in and out. A very wide table's may hold four times as many.
 _CHUNK_CELLS = 1 << 20
 _FEW_ROWS = 512
+#: A printed probability is as long as this many cells of input.
+_CELLS_PER_NUMBER = 4
 #: A chunk is no more than this much arithmetic, so that workers finish together and progress shows.
 _CHUNK_SECONDS = 0.5
 #: What it costs to parse or to print a cell.
-_SECONDS_PER_CELL = 3e-8
+_SECONDS_PER_CELL = 2e-8
 #: Once arithmetic is this many times the cost of the text, only the arithmetic is worth spreading.
 _COSTLY = 30
 
@@ -159,7 +161,8 @@ def _pieces(job: _FileJob, reader: TableReader, pool: Pool, progress: Progress |
         if progress:
             progress(_STAGE, total.rows + more, max(total.rows + more, reader.expected_rows()))
 
-    width, arithmetic = len(job.schema), job.scorer.seconds_per_row
+    width = len(reader.schema) + _CELLS_PER_NUMBER * job.results
+    arithmetic = job.scorer.seconds_per_row
     text = width * _SECONDS_PER_CELL
     seconds = reader.expected_rows() * (arithmetic + text) / pool.workers
     scored: Iterator[tuple[Piece, _Tally]]
