@@ -56,7 +56,7 @@ class PlanReport:
         return [model.variables[v] for v in cut_out + eliminated if v < len(model.states)]
 
     def summary(self) -> dict[str, Any]:
-        """The counts and costs. `multiply_adds` is one collect pass, with all that slicing repeats."""
+        """The counts and costs. `multiply_adds` is the tree's collect pass; the sliced count adds what slices repeat."""
         plan, schedule = self._plan, self._schedule()
         sizes, cliques = plan.scene.domain.sizes.tolist(), plan.cliques.variables
         return {
@@ -64,7 +64,8 @@ class PlanReport:
             "largest_clique": max(map(len, cliques)),
             "largest_table": int(plan.tree.entries.max()),
             "clique_entries": max(math.prod(sizes[v] for v in clique) for clique in cliques),
-            "multiply_adds": int(plan.multiply_adds),
+            "multiply_adds": int(plan.tree.work.sum()),
+            "sliced_multiply_adds": int(plan.multiply_adds),
             "peak_bytes": int(schedule.peak_bytes),
             "waves": plan.cliques.waves(),
             "regions": len(plan.regions),

@@ -10,12 +10,12 @@ import numpy as np
 
 from rayjt.jit import allocating, entry, helper, inlined
 from rayjt.kernel.elements import fetch, put
-from rayjt.plan.costs import MOVE_SECONDS
+from rayjt.plan.costs import MOVE_SECONDS, MOVE_VARIABLE_SECONDS
 from rayjt.plan.simplify import Structure
 from rayjt.plan.tree import NO_VARIABLES, Tree, in_postorder, tree_of
 
 #: What writing one entry costs, in multiply-adds.
-ENTRY_COST = 4.0
+ENTRY_COST = 3.0
 _COLDEST, _TEMPERATURES, _DRAWS = 0.08, 32, 256
 
 
@@ -34,11 +34,19 @@ class Nodes(NamedTuple):
 
 def anneal(structure: Structure, tree: Tree, seconds: float, seed: int, kept: np.ndarray = NO_VARIABLES) -> Tree:
     """The best tree seen in as many moves as the cost model fits into `seconds`."""
-    moves = int(seconds / MOVE_SECONDS)
+    sweeps = seconds / sweep_seconds(tree)
     # Temperatures are in bits of local cost. A short run has no time to recover from much heat.
-    hottest = 0.9 if moves > 1000 * len(tree.merges) else 0.5 if moves > 100 * len(tree.merges) else 0.2
-    merges = _anneal(tree, structure.sizes.astype(np.float64), _tolerances(hottest), moves, seed)
+    hottest = 0.9 if sweeps > 1000 else 0.5 if sweeps > 100 else 0.2
+    merges = _anneal(
+        tree, structure.sizes.astype(np.float64), _tolerances(hottest), int(sweeps * len(tree.merges)), seed
+    )
     return tree_of(structure, merges, kept)
+
+
+def sweep_seconds(tree: Tree) -> float:
+    """One move for each step."""
+    inner = tree.last[-1] - tree.last[len(tree.merges)]
+    return float(MOVE_SECONDS * (len(tree.merges) + 1) + MOVE_VARIABLE_SECONDS * inner)
 
 
 @functools.cache

@@ -10,7 +10,8 @@ SMALL_STEP = 1500
 #: A calibration takes each step forward, and then back once for each input.
 PASSES = 3
 
-MOVE_SECONDS = 25e-9
+#: A move of the annealer, and more for each variable of the average table.
+MOVE_SECONDS, MOVE_VARIABLE_SECONDS = 12e-9, 2.2e-9
 #: For each variable of each table: a greedy order with its tree, and then everything else in a plan.
 GREEDY_SECONDS = 200e-9
 LAYOUT_SECONDS = 250e-9
@@ -35,4 +36,4 @@ def step_seconds(work: float, entries: float) -> float:
     """One step of `work` multiply-adds, whose three tables have `entries` in all."""
     if work <= SMALL_STEP:
         return STEP_SECONDS + 0.5e-9 * work + 0.2e-9 * entries
-    return 0.6e-6 + 0.04e-9 * work + 0.4e-9 * entries
+    return 0.6e-6 + 0.06e-9 * work + 0.3e-9 * entries

@@ -52,6 +52,10 @@ class Maker:
         #: What a plan costs to make, its annealing aside.
         self.seconds = costs.PLAN_SECONDS + per_variable * len(arrays.scopes) + costs.SCAN_SECONDS * len(arrays.values)
 
+    def on(self, machines: Machines) -> "Maker":
+        """The same maker for other machines."""
+        return Maker(self.network, self._outputs, self.settings._replace(machines=machines), self.order, self._stored)
+
     def for_values(self, evidence: np.ndarray, known: Sequence[np.ndarray] = ()) -> Plan | None:
         """A plan for one run with just this evidence, or None if that is plainly impossible."""
         jit.expect(self.seconds - costs.PLAN_SECONDS)

@@ -1,11 +1,13 @@
 """Dividing a tree among workers and within a memory budget: by slices, by regions, or by both."""
 
+import itertools
 import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from rayjt.model.errors import TooLarge
 from rayjt.plan.costs import CACHE_BYTES, FRESH_BYTE_SECONDS
-from rayjt.plan.regions import Region, centred, narrow_tops, split, whole
+from rayjt.plan.regions import Region, centred, narrow_cuts, split, whole
 from rayjt.plan.schedule import Machines, Schedule, schedule
 from rayjt.plan.search import Effort
 from rayjt.plan.simplify import Structure
@@ -15,8 +17,10 @@ from rayjt.report.text import format_size
 
 #: A long job runs as tasks of about this length, so that workers stay level and a lost one costs little.
 _TASK_SECONDS, _MOST_TASKS = 0.5, 4096
-#: Regions are tried when slices alone are this far from a perfect split, and the job is long enough to repay it.
-_GOOD_ENOUGH, _WORTH_REGIONS = 1.15, 0.1
+#: A search follows when greedy slices are this far from a perfect split, as a ratio and in seconds.
+_GOOD_ENOUGH, _WORTH_SEARCH = 1.15, 0.2
+#: Annealing seldom gains more than this factor.
+_LONG_SHOT = 8
 
 
 class Partition(NamedTuple):
@@ -29,16 +33,11 @@ def partition(structure: Structure, tree: Tree, machines: Machines, effort: Effo
     workers, region = len(machines.nodes), whole(structure, tree)
     if tree.seconds > effort.limit:
         raise _too_slow(tree.seconds / workers, working_bytes(region), machines, effort)
-    search_seconds = effort.seconds_for(tree) / (1 if working_bytes(region) > machines.memory else 2 * workers)
-    found = [_fitted([region], machines, workers, search_seconds, effort)]
-    if machines.crowd > 1:
-        # One worker with all the memory can beat several with a share each.
-        alone = machines._replace(nodes=tuple(sorted(set(machines.nodes))))
-        if _price(found[0], machines) > tree.seconds / len(alone.nodes):
-            found.append(_fitted([region], alone, len(alone.nodes), search_seconds, effort))
-    price = min(_price(candidate, machines) for candidate in found)
-    if price > max(_GOOD_ENOUGH * tree.seconds / workers, _WORTH_REGIONS) and len(tree.merges) > 1:
-        found += _by_regions(structure, tree, machines, search_seconds, effort)
+    found = [_fitted([region], machines, workers, effort._replace(factor=0.0))]
+    ideal = tree.seconds / workers
+    placed = found[0].schedule
+    if placed.peak_bytes > machines.memory or placed.seconds > max(_GOOD_ENOUGH * ideal, ideal + _WORTH_SEARCH):
+        found = _searched(structure, tree, machines, effort, found[0])
     best = min(found, key=lambda candidate: (_price(candidate, machines), candidate.schedule.peak_bytes))
     if best.schedule.peak_bytes > machines.memory:
         raise TooLarge(
@@ -56,39 +55,75 @@ def _price(candidate: Partition, machines: Machines) -> float:
     return placed.seconds + fresh if placed.peak_bytes <= machines.memory else math.inf
 
 
-def _by_regions(
-    structure: Structure, tree: Tree, machines: Machines, search_seconds: float, effort: Effort
+def _searched(
+    structure: Structure, tree: Tree, machines: Machines, effort: Effort, sliced: Partition
 ) -> list[Partition]:
-    """Try several sets of cuts without annealing, and then the best of them with it."""
-    workers, tried = len(machines.nodes), []
-    tree = centred(structure, tree) if workers > 1 and effort.factor else tree
-    fewest = max(3 * workers // 2, int(8 * tree.stored * machines.crowd / machines.memory), 2)
-    cuts = {tuple(narrow_tops(tree, fewest * more, narrow)) for more in (1, 3, 9) for narrow in (6, 40)}
-    for tops in sorted(tops for tops in cuts if 1 < len(tops) <= _MOST_TASKS // workers):
-        if 8 * tree.entries[list(tops)].sum() < machines.memory:
-            regions = split(structure, tree, tops)
-            for width in {1, workers}:
-                tried.append((_fitted(regions, machines, width, 0, effort), regions, width))
-    if not tried:
-        return []
-    best, regions, width = min(tried, key=lambda trial: _price(trial[0], machines))
-    return [best, _fitted(regions, machines, width, search_seconds, effort)]
+    """Try many sets of cuts without annealing, and then the best set, and no cuts, with it."""
+    crews, quickly, uncut = [machines], effort._replace(factor=0.0), [whole(structure, tree)]
+    if machines.crowd > 1 and working_bytes(uncut[0]) * machines.crowd > machines.memory:
+        # One worker with all of a node's memory can beat several with a share each.
+        crews.append(machines._replace(nodes=tuple(sorted(set(machines.nodes)))))
+    trials = [(sliced, uncut, machines, len(machines.nodes))]
+    trials += [(_fitted(uncut, crew, len(crew.nodes), quickly), uncut, crew, len(crew.nodes)) for crew in crews[1:]]
+    finalists = [min(trials, key=lambda trial: _price(trial[0], machines))]
+    cut_trials = []
+    for regions in _cuttings(structure, centred(structure, tree, bool(effort.factor)), machines):
+        for crew in crews:
+            cut_trials += [(_fitted(regions, crew, n, quickly), regions, crew, n) for n in sorted({1, len(crew.nodes)})]
+        best = min(_price(trial[0], machines) for trial in cut_trials)
+        # A trial costs about a millisecond a region.
+        if best < _GOOD_ENOUGH * tree.seconds / len(machines.nodes) or best < 0.01 * len(regions):
+            break
+    finalists += [min(cut_trials, key=lambda trial: _price(trial[0], machines))] if cut_trials else []
+    found = [trial[0] for trial in finalists]
+    for quick, regions, crew, width in sorted(finalists, key=lambda trial: _price(trial[0], machines)):
+        if _price(quick, machines) <= _LONG_SHOT * min(_price(candidate, machines) for candidate in found):
+            found.append(_fitted(regions, crew, width, effort))
+    return found
 
 
-def _fitted(regions: list[Region], machines: Machines, width: int, search_seconds: float, effort: Effort) -> Partition:
+def _cuttings(structure: Structure, tree: Tree, machines: Machines) -> Iterator[list[Region]]:
+    """The tree in ever more regions, for as long as their messages fit in memory."""
+    tops, messages, due = [len(tree.entries) - 1], 0.0, 2.0
+    for top in itertools.islice(narrow_cuts(tree), _MOST_TASKS // len(machines.nodes)):
+        messages += 8 * tree.entries[top]
+        if messages > machines.memory / 2:
+            break
+        tops.append(top)
+        if len(tops) >= due:
+            due = 1.5 * len(tops)
+            yield split(structure, tree, sorted(tops))
+
+
+def _fitted(regions: list[Region], machines: Machines, width: int, effort: Effort) -> Partition:
     """Slice each region to a worker's share of the memory, and each heavy one `width` ways."""
-    messages = sum(8 * region.tree.entries[-1] for region in regions[:-1])
-    memory = (machines.memory - 1.5 * messages) / machines.crowd
-    total, fitted = sum(slice_seconds(region) for region in regions), []
-    for region in regions:
-        share = slice_seconds(region) / total
-        ways = width if share * len(regions) > 0.2 else 1
-        region = fit(region, memory, ways, share * search_seconds, effort.limit)
-        if len(regions) == 1:
-            seconds = min(region.slices * slice_seconds(region), effort.limit)
-            ways *= max(1, min(int(seconds / ways / _TASK_SECONDS), _MOST_TASKS // ways))
-        fitted.append(region._replace(shards=min(region.slices, ways)))
-    return Partition(fitted, schedule(fitted, machines))
+    messages = [8 * float(region.tree.entries[-1]) for region in regions[:-1]]
+    memory = (machines.memory - sum(messages)) / machines.crowd - 2 * max(messages, default=0)
+    total = sum(map(slice_seconds, regions))
+    shares = [slice_seconds(region) / total for region in regions]
+    for _ in range(3):
+        regions = [
+            _sharded(region, memory, width if share * len(shares) > 0.2 else 1, len(shares) == 1, _part(effort, share))
+            for region, share in zip(regions, shares)
+        ]
+        placed = schedule(regions, machines)
+        # Shards can send more than one whole message between them, which shows only now.
+        memory -= 1.2 * (placed.peak_bytes - machines.memory) / machines.crowd
+        if placed.peak_bytes <= machines.memory or memory <= 0 or len(regions) == 1:
+            break
+    return Partition(regions, placed)
+
+
+def _part(effort: Effort, share: float) -> Effort:
+    return effort._replace(factor=effort.factor * min(3 * share, 1))
+
+
+def _sharded(region: Region, memory: float, ways: int, is_alone: bool, effort: Effort) -> Region:
+    region = fit(region, memory, ways, effort)
+    if is_alone:
+        seconds = min(region.slices * slice_seconds(region), effort.limit)
+        ways *= max(1, min(int(seconds / ways / _TASK_SECONDS), _MOST_TASKS // ways))
+    return region._replace(shards=min(region.slices, ways))
 
 
 def _too_slow(seconds: float, needed: float, machines: Machines, effort: Effort) -> TooLarge:

@@ -1,7 +1,7 @@
 """Regions: connected parts of a tree that run as one program each, and exchange messages with their neighbours."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -89,8 +89,8 @@ def join(regions: Sequence[Region], leaves: int) -> tuple[np.ndarray, np.ndarray
     return np.concatenate(merges), owners
 
 
-def centred(structure: Structure, tree: Tree) -> Tree:
-    """The same steps, with the root moved to where the two sides take equally long and so can run together."""
+def centred(structure: Structure, tree: Tree, may_move: bool = True) -> Tree:
+    """The same steps in postorder, with the root moved to where its two sides take equally long."""
     leaves = len(tree.merges) + 1
     if leaves == 1:
         return tree
@@ -100,7 +100,7 @@ def centred(structure: Structure, tree: Tree) -> Tree:
         below[node] += below[a] + below[b]
     root = len(below) - 1
     heavy, light = sorted((left[root], right[root]), key=below.__getitem__, reverse=True)
-    while heavy >= leaves:
+    while may_move and heavy >= leaves:
         next_heavy, other = sorted((left[heavy], right[heavy]), key=below.__getitem__, reverse=True)
         if below[next_heavy] + below[heavy] <= tree.seconds:
             break
@@ -115,14 +115,27 @@ def _in_postorder(left: np.ndarray, right: np.ndarray, leaves: int, root: int) -
     return in_postorder(left, right, leaves, root)
 
 
-def narrow_tops(tree: Tree, parts: int, narrowness: float) -> list[int]:
-    """Cuts into about `parts` regions of equal memory, made only where a region is `narrowness` times its message."""
-    leaves, entries = len(tree.merges) + 1, tree.entries.tolist()
-    held, tops, share = list(entries), [], tree.stored / parts
-    root_children = tree.merges[-1].tolist()
-    for node, (a, b) in enumerate(tree.merges[:-1].tolist(), leaves):
-        held[node] += held[a] + held[b]
-        if held[node] >= max(share / 4 if node in root_children else share, narrowness * entries[node]):
-            tops.append(node)
-            held[node] = entries[node]
-    return [*tops, len(entries) - 1]
+def narrow_cuts(tree: Tree) -> Iterator[int]:
+    """Nodes to cut above, one by one: in the region that holds most, where the message is smallest beside the lesser
+    side. The merges must be in postorder."""
+    leaves, inner = len(tree.merges) + 1, np.arange(len(tree.merges))
+    lowest = inner.tolist()
+    for number, children in enumerate((tree.merges - leaves).tolist()):
+        lowest[number] = min([number, *(lowest[child] for child in children if child >= 0)])
+    firsts, entries, owners = np.array(lowest), tree.entries[leaves:], np.zeros(len(inner), np.int64)
+    held = [float(entries.sum())]
+    while max(held) > 0:
+        region = int(np.argmax(held))
+        inside = owners == region
+        running = np.concatenate(([0.0], np.cumsum(entries * inside)))
+        below = running[1:] - running[firsts]
+        lesser = np.minimum(below - entries, held[region] - below) * inside
+        ratios = np.where(lesser > held[region] / 10, lesser / entries, 0)
+        top = int(np.argmax(ratios))
+        if ratios[top] < 2:
+            held[region] = 0
+            continue
+        owners[inside & (firsts[top] <= inner) & (inner <= top)] = len(held)
+        held[region] -= below[top]
+        held.append(below[top])
+        yield leaves + top

@@ -6,17 +6,21 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rayjt import jit
-from rayjt.plan.anneal import anneal
-from rayjt.plan.costs import GREEDY_SECONDS, MOVE_SECONDS, PASSES, STEP_SECONDS
+from rayjt.plan.anneal import anneal, sweep_seconds
+from rayjt.plan.costs import GREEDY_SECONDS, PASSES, STEP_SECONDS
 from rayjt.plan.greedy import greedy_order, hopeless
 from rayjt.plan.simplify import Structure
 from rayjt.plan.tree import Tree, merges_by_order, tree_of
 
 #: The longest search at effort 1, in core-seconds.
 LONGEST = 20.0
-#: Annealing this long is split into independent chains. Their number is fixed, so that workers do not change the tree.
-_PARALLEL_SECONDS, _CHAINS = 2.0, 4
+#: Several chains of this many moves a step beat one longer one. Their number does not depend on the workers, so that
+#: those do not change the tree.
+_CHAINS, _CHAIN_SWEEPS = 4, 1000
+_PARALLEL_SECONDS = 1.0
 _RESTARTS = 12
+#: Each unit of effort above 1 buys at least this many moves a step, however cheap the job.
+_SWEEPS_AN_EFFORT = 2500
 
 
 def in_sequence(
@@ -54,7 +58,8 @@ def search(
     """
 
     def budget(tree: Tree) -> float:
-        return min(effort.seconds_for(tree, runs), effort.factor * most)
+        asked = (effort.factor - 1) * _SWEEPS_AN_EFFORT * sweep_seconds(tree) if runs and effort.factor > 1 else 0.0
+        return min(max(effort.seconds_for(tree, runs), min(asked, effort.factor * LONGEST)), effort.factor * most)
 
     trees = [tree_of(structure, merges) for merges in known]
     attempt = 30e-6 + GREEDY_SECONDS * len(structure.variables)
@@ -72,39 +77,33 @@ def search(
         best, spent = _cheapest([best, _greedy_tree(structure, jitter, restart == 1)]), spent + attempt
     if best is None:
         raise hopeless()
-    sweep = MOVE_SECONDS * len(best.merges)
-    length = 300 * sweep
-    while (left := budget(best) - spent) > 10 * sweep + attempt:
+    sweeps, stale = 300.0, 0
+    while (left := budget(best) - spent) > 10 * (sweep := sweep_seconds(best)) + attempt and stale <= effort.factor:
         if spent > effort.factor and best.seconds > 1000 * effort.limit:
             break
         if effort.progress and left > 0.5:
             effort.progress("search", spent, spent + left)
-        length = left if left < 2 * length else length
-        best, spent, length, seed = (
-            _annealed(structure, best, length, seed, effort),
-            spent + length,
-            5 * length,
-            seed + 1,
-        )
+        seconds, before = left if left < 2 * sweeps * sweep else sweeps * sweep, best.seconds
+        chains = _CHAINS if seconds > _CHAINS * _CHAIN_SWEEPS * sweep else 1
+        seeds = range(seed * _CHAINS, seed * _CHAINS + chains)
+        parallel_map = effort.parallel_map if seconds > _PARALLEL_SECONDS else in_sequence
+        best = min([best, *parallel_map(_chain, (structure, best, seconds / chains), seeds, seconds)], key=_seconds)
+        stale = stale + 1 if chains > 1 and best.seconds > 0.98 * before else 0
+        spent, sweeps, seed = spent + seconds, sweeps * (2 if chains > 1 else 4), seed + 1
     return best
 
 
+def _seconds(tree: Tree) -> float:
+    return tree.seconds
+
+
 def _cheapest(trees: Iterable[Tree | None]) -> Tree | None:
-    return min((tree for tree in trees if tree is not None), key=lambda tree: tree.seconds, default=None)
+    return min((tree for tree in trees if tree is not None), key=_seconds, default=None)
 
 
 def _greedy_tree(structure: Structure, jitter: np.ndarray | None = None, sweep: bool = False) -> Tree | None:
     order = greedy_order(structure, jitter, sweep)
     return None if order is None else tree_of(structure, merges_by_order(structure, order, len(structure.start)))
-
-
-def _annealed(structure: Structure, tree: Tree, seconds: float, seed: int, effort: Effort) -> Tree:
-    if seconds < _PARALLEL_SECONDS:
-        found: Iterable[Tree] = [anneal(structure, tree, seconds, seed)]
-    else:
-        seeds = range(seed * _CHAINS, (seed + 1) * _CHAINS)
-        found = effort.parallel_map(_chain, (structure, tree, seconds / _CHAINS), seeds, seconds)
-    return min([tree, *found], key=lambda candidate: candidate.seconds)
 
 
 def _chain(shared: tuple[Structure, Tree, float], seed: int) -> Tree:

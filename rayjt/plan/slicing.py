@@ -7,16 +7,20 @@ import math
 
 import numpy as np
 
-from rayjt.plan.anneal import anneal
+from rayjt.plan.anneal import anneal, sweep_seconds
 from rayjt.plan.costs import CACHE_BYTES, FRESH_BYTE_SECONDS, MESSAGE_ENTRY_SECONDS, SLICE_SECONDS
 from rayjt.plan.regions import Region
+from rayjt.plan.search import LONGEST, Effort
 from rayjt.plan.simplify import cut
 from rayjt.plan.steps import COMPLETE, list_steps, marginals_of
 from rayjt.plan.tree import tree_of
 
 #: Besides its place in the arena, a message is copied and rescaled on its way in or out.
 _MESSAGE_COPIES = 3
-_ROUNDS = 12
+#: The most that slicing may multiply the work by when it only saves memory that is there to be had.
+_THRIFT = 1.15
+#: The most moves a step after one change of slices, at effort 1.
+_ROUND_SWEEPS = 10_000
 
 
 def free_in(region: Region) -> np.ndarray:
@@ -48,36 +52,25 @@ def working_bytes(region: Region) -> float:
     return 8.0 * (entries + _MESSAGE_COPIES * message_entries(region))
 
 
-def fit(region: Region, memory: float, workers: int, search_seconds: float, limit: float) -> Region:
+def fit(region: Region, memory: float, workers: int, effort: Effort) -> Region:
     """Slice until a slice fits in `memory`, and then while that shortens the time on `workers`.
 
-    It gives up, and returns a region that does not fit, once the work is far beyond `limit` core-seconds.
+    It gives up, and returns a region that does not fit, once the work is far beyond the limit.
     """
-    rounds = _Rounds(search_seconds / _ROUNDS)
-    region = _shrink(region, memory, rounds, limit)
+    slicer, ideal = _Slicer(workers, effort), _span(region, 1) / workers
+    region = slicer.shrink(region, memory)
     if working_bytes(region) > memory:
         return region
-    best = region = _spread(_thrifty(region, workers, rounds, limit), memory, workers, rounds)
-    memory = min(memory, max(1.5 * working_bytes(best), CACHE_BYTES))
+    best = slicer.spread(slicer.thrifty(region), memory)
     # An early choice may be a poor one for the tree that has formed since: take each back in turn.
-    for variable in best.sliced if search_seconds else ():
-        if variable in best.sliced and _span(best, workers) > 1.05 * rounds.least / workers:
-            region = rounds.resliced(best, tuple(other for other in best.sliced if other != variable))
-            region = _spread(_shrink(region, memory, rounds, limit), memory, workers, rounds)
+    memory = min(memory, max(1.5 * working_bytes(best), CACHE_BYTES))
+    for variable in best.sliced if effort.factor else ():
+        if variable in best.sliced and slicer.spent < slicer.deserved(_span(best, workers) - 1.1 * ideal) / 2:
+            region = slicer.reslice(best, tuple(other for other in best.sliced if other != variable))
+            region = slicer.spread(slicer.shrink(region, memory), memory)
             if _span(region, workers) < _span(best, workers) and working_bytes(region) <= memory:
                 best = region
     return best
-
-
-class _Rounds:
-    """Re-slices regions, with a spell of annealing each time."""
-
-    def __init__(self, seconds: float) -> None:
-        self.seconds, self.count, self.least = seconds, 0, math.inf
-
-    def resliced(self, region: Region, sliced: tuple[int, ...]) -> Region:
-        self.least, self.count = min(self.least, _span(region, 1)), self.count + 1
-        return resliced(region, sliced, self.seconds * (self.count <= 4 * _ROUNDS), self.count)
 
 
 def resliced(region: Region, sliced: tuple[int, ...], search_seconds: float = 0.0, seed: int = 0) -> Region:
@@ -94,43 +87,71 @@ def _span(region: Region, workers: int) -> float:
     return -(-region.slices // workers) * slice_seconds(region)
 
 
-def _shrink(region: Region, memory: float, rounds: _Rounds, limit: float) -> Region:
-    while (excess := working_bytes(region) / max(memory, 1)) > 1 and _span(region, 1) < 100 * limit:
-        variables, work, stored = _effects(region)
-        if not len(variables):
-            break
-        gain = np.log(np.minimum(1 / stored, 1.5 * excess))
-        choice = int(variables[np.argmin((np.log(work) + 0.01) / np.maximum(gain, 1e-12))])
-        region = rounds.resliced(region, (*region.sliced, choice))
-    return region
+def _burden(region: Region, workers: int) -> float:
+    """The time, weighted a little by the work, so that cores are not spent on a gain too small to notice."""
+    return float(_span(region, workers) * _span(region, 1) ** 0.25)
 
 
-def _thrifty(region: Region, workers: int, rounds: _Rounds, limit: float) -> Region:
-    """Slice further while the extra work costs less than touching the memory that it saves."""
-    while (needed := working_bytes(region)) > CACHE_BYTES and len(region.kept) == 0:
-        smaller = _shrink(region, needed / 1.5, rounds, limit)
-        if _span(smaller, workers) - _span(region, workers) >= FRESH_BYTE_SECONDS * (needed - working_bytes(smaller)):
-            break
-        region = smaller
-    return region
+class _Slicer:
+    """Changes a region's slices, and anneals for a share of the time that each change would cost."""
 
+    def __init__(self, workers: int, effort: Effort) -> None:
+        self.workers, self.effort = workers, effort
+        self.spent, self.rounds = 0.0, 0
 
-def _spread(region: Region, memory: float, workers: int, rounds: _Rounds) -> Region:
-    """Add the cheapest slices until the workers are evenly loaded, and keep the best count seen."""
-    best = region
-    while workers > 1 and region.slices % workers and region.slices < 16 * workers:
-        variables, work, _ = _effects(region)
-        if not len(variables):
-            break
-        slices = float(region.slices) * region.structure.sizes[variables]
-        idle = np.ceil(slices / workers) * workers / slices
-        price = np.where(slices < workers, work ** (np.log(workers) / np.log(slices / region.slices)), work * idle)
-        region = rounds.resliced(region, (*region.sliced, int(variables[np.argmin(price)])))
-        if _span(region, workers) < _span(best, workers) and working_bytes(region) <= memory:
-            best = region
-        elif region.slices > 4 * workers or _span(region, 1) > workers * _span(best, workers):
-            break
-    return best
+    def deserved(self, loss: float) -> float:
+        return self.effort.factor * min(loss, LONGEST)
+
+    def reslice(self, region: Region, sliced: tuple[int, ...]) -> Region:
+        changed = resliced(region, sliced)
+        loss = abs(_span(changed, 1) - _span(region, 1)) / self.workers
+        seconds = min(self.deserved(loss) / 3, self.effort.factor * _ROUND_SWEEPS * sweep_seconds(changed.tree))
+        if seconds < 30 * sweep_seconds(changed.tree) or self.spent > self.deserved(math.inf):
+            return changed
+        self.spent, self.rounds = self.spent + seconds, self.rounds + 1
+        if self.effort.progress and self.spent > 0.5:
+            self.effort.progress(
+                "slice", self.spent, max(self.deserved(_span(changed, self.workers)), 1.1 * self.spent)
+            )
+        return resliced(region, sliced, seconds, self.rounds)
+
+    def shrink(self, region: Region, memory: float) -> Region:
+        while (excess := working_bytes(region) / max(memory, 1)) > 1 and _span(region, 1) < 100 * self.effort.limit:
+            variables, work, stored = _effects(region)
+            if not len(variables):
+                break
+            gain = np.log(np.minimum(1 / stored, 1.5 * excess))
+            choice = int(variables[np.argmin((np.log(work) + 0.01) / np.maximum(gain, 1e-12))])
+            region = self.reslice(region, (*region.sliced, choice))
+        return region
+
+    def thrifty(self, region: Region) -> Region:
+        """Slice further while that adds little work, and less than touching the memory that it saves would cost."""
+        greedy, most = _Slicer(self.workers, self.effort._replace(factor=0.0)), _THRIFT * _span(region, 1)
+        while (needed := working_bytes(region)) > CACHE_BYTES and len(region.kept) == 0:
+            smaller = greedy.shrink(region, needed / 1.2)
+            loss = (_span(smaller, 1) - _span(region, 1)) / self.workers
+            if _span(smaller, 1) > most or loss >= FRESH_BYTE_SECONDS * (needed - working_bytes(smaller)):
+                break
+            region = smaller
+        return region
+
+    def spread(self, region: Region, memory: float) -> Region:
+        """Add the cheapest slices until the workers are evenly loaded, and keep the best count seen."""
+        best, workers = region, self.workers
+        while workers > 1 and region.slices % workers and region.slices < 16 * workers:
+            variables, work, _ = _effects(region)
+            if not len(variables):
+                break
+            slices = float(region.slices) * region.structure.sizes[variables]
+            idle = np.ceil(slices / workers) * workers / slices
+            price = np.where(slices < workers, work ** (np.log(workers) / np.log(slices / region.slices)), work * idle)
+            region = self.reslice(region, (*region.sliced, int(variables[np.argmin(price)])))
+            if _burden(region, workers) < _burden(best, workers) and working_bytes(region) <= memory:
+                best = region
+            elif region.slices > 4 * workers or _span(region, 1) > workers * _span(best, workers):
+                break
+        return best
 
 
 def _effects(region: Region) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

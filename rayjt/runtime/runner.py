@@ -4,6 +4,7 @@ import itertools
 import logging
 import math
 import threading
+from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -15,10 +16,11 @@ from rayjt.model.errors import Error
 from rayjt.plan.costs import ACTOR_BYTES
 from rayjt.plan.layout import ANY_METHOD, NO_MATRIX
 from rayjt.plan.plan import Plan
-from rayjt.plan.schedule import DISTRIBUTE, RAY_LINKS, Links, Machines
+from rayjt.plan.schedule import DISTRIBUTE, RAY_LINKS, Links, Machines, Schedule
 from rayjt.plan.steps import COMPLETE, FORWARD
-from rayjt.runtime.job import Draws, Job, Tally, combine, part_of
-from rayjt.runtime.resources import usable_cores, usable_memory
+from rayjt.runtime.job import Draws, Job, Part, Tally, combine, part_of
+from rayjt.runtime.resources import SAFE_SHARE, usable_cores, usable_memory
+from rayjt.runtime.scheduler import Scheduler, Span
 from rayjt.runtime.session import Node, Session, choose_target
 
 _serials = itertools.count()
@@ -29,7 +31,7 @@ class Outcome(NamedTuple):
 
     tally: Tally
     engine: str
-    timeline: list
+    timeline: list[Span]
     restarts: int
     #: If they were retained: the pieces of each region's message to its parent, and of the one back.
     messages: dict[int, tuple[list, list]]
@@ -61,9 +63,9 @@ class Runner:
             cores = sorted((core, n) for n, node in enumerate(self._nodes) for core in range(node.cores))
             places = tuple(n for _, n in itertools.islice(itertools.cycle(cores), workers or len(cores)))
             free = [self._nodes[n].memory for n in set(places)]
-        if memory is not None and memory > min(free) / 0.7:
+        if memory is not None and memory > min(free) / SAFE_SHARE:
             logging.getLogger("rayjt").info("The memory budget is more than is free, so less will be used.")
-        budget = min(free) if memory is None else min(memory, min(free) / 0.7)
+        budget = min(free) if memory is None else min(memory, min(free) / SAFE_SHARE)
         self.machines = Machines(places, budget, RAY_LINKS if self.on_ray else Links())
         #: How many actor processes the machines have room for.
         self.most_actors = int(sum(free) / ACTOR_BYTES)
@@ -78,14 +80,8 @@ class Runner:
                     self._nodes = self._session.nodes
 
     def run(self, plan: Plan, job: Job, tables: Tables, retain: bool = False) -> Outcome:
-        from rayjt.runtime.scheduler import Scheduler
-
-        reach = FORWARD if job.draws else COMPLETE
-        methods = ANY_METHOD if isinstance(job.semiring, SumProduct) else NO_MATRIX
         with self._lock:
-            serial, numbers = next(_serials), range(len(plan.regions))
-            parts = [part_of(serial, job, plan, n, plan.program(n, reach, methods), tables) for n in numbers]
-            engine = self._engine(plan.seconds)
+            parts, engine = _parts(plan, job, tables), self._engine(plan.seconds)
             scheduler = Scheduler(engine, plan.schedule, parts, self._progress, retain)
             tallies: dict[int, Tally] = {}
             lifted = False
@@ -93,9 +89,27 @@ class Runner:
                 lifted |= tally.lifted
                 if task.phase == DISTRIBUTE:
                     tallies[task.region] = combine(tallies.get(task.region), tally, isinstance(job.semiring, MaxSum))
-        whole = _over_regions([tallies[n] for n in numbers], [part.variables for part in parts], job)
+        whole = _over_regions([tallies[n] for n in range(len(parts))], [part.variables for part in parts], job)
         messages = _by_region(plan, scheduler.messages) if retain else {}
         return Outcome(whole._replace(lifted=lifted), engine.name, scheduler.timeline, scheduler.restarts, messages)
+
+    def rehearse(self, plan: Plan, opening: Schedule, job: Job, tables: Tables) -> list[Span]:
+        """Run some of a plan's tasks for their timeline alone."""
+        with self._lock:
+            scheduler = Scheduler(self._engine(plan.seconds), opening, _parts(plan, job, tables))
+            deque(scheduler.tallies(), maxlen=0)
+        return scheduler.timeline
+
+    def measure_links(self) -> Links:
+        if not (self.on_ray and self._session):
+            return self.machines.links
+        from rayjt.runtime.links import measure_links
+
+        return measure_links(self._session, self._nodes)
+
+    def target_for(self, seconds: float) -> str:
+        """Where work of this length runs: "off", or which Ray."""
+        return self._target if self.on_ray else "local" if choose_target(self._ray, seconds) == "local" else "off"
 
     def parallel_map(
         self, function: Callable[[Any, Any], Any], shared: Any, items: Sequence[Any], seconds: float
@@ -117,7 +131,7 @@ class Runner:
                     session.close()
 
     def _engine(self, seconds: float) -> Any:
-        on_ray = self.on_ray or choose_target(self._ray, seconds) == "local"
+        on_ray = self.target_for(seconds) != "off"
         if on_ray not in self._engines:
             # Two engines would each hold their hosts' memory.
             for other in self._engines.values():
@@ -141,6 +155,12 @@ class Runner:
         from rayjt.runtime.actors import ActorEngine
 
         return ActorEngine(self._session, self._nodes)
+
+
+def _parts(plan: Plan, job: Job, tables: Tables) -> list[Part]:
+    serial, reach = next(_serials), FORWARD if job.draws else COMPLETE
+    methods = ANY_METHOD if isinstance(job.semiring, SumProduct) else NO_MATRIX
+    return [part_of(serial, job, plan, n, plan.program(n, reach, methods), tables) for n in range(len(plan.regions))]
 
 
 def _over_regions(tallies: Sequence[Tally], variables: Sequence[np.ndarray | slice], job: Job) -> Tally:

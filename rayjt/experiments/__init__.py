@@ -1,0 +1,1 @@
+"""Scaling experiments, measured and predicted."""

@@ -1,0 +1,97 @@
+"""Strong and weak scaling: measured on the cores at hand, and predicted beyond them."""
+
+import math
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from rayjt.experiments.growth import grown
+from rayjt.experiments.prediction import predict_seconds
+from rayjt.formats.files import load
+from rayjt.inference.calibrator import Calibrator
+from rayjt.model.errors import InputError
+from rayjt.model.evidence import Evidence
+from rayjt.model.network import Model
+from rayjt.runtime.resources import check_workers
+
+#: A short job is repeated, up to this many times within about this long, and its best time counts.
+_REPEATS, _REPEAT_SECONDS = 5, 3.0
+
+
+@dataclass(frozen=True)
+class Row:
+    """`seconds` leaves out the search and the start-up. It is `predicted_seconds` if the row is `predicted`."""
+
+    workers: int
+    model: str
+    multiply_adds: int
+    seconds: float
+    predicted: bool
+    predicted_seconds: float
+    speedup: float
+    efficiency: float
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """Speed-up and efficiency are against the first row, in multiply-adds a second. `timeline` is the last run's."""
+
+    model: str
+    kind: str
+    engine: str
+    rows: list[Row]
+    timeline: list = field(repr=False)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"model": self.model, "kind": self.kind, "engine": self.engine, "rows": [asdict(r) for r in self.rows]}
+
+
+def scale(
+    model: Model | str,
+    workers: Sequence[int],
+    evidence: Evidence | None = None,
+    weak: bool = False,
+    progress: Callable[[str, float, float], None] | None = None,
+    **options: Any,
+) -> Scaling:
+    """Calibrate on each number of workers. `weak` grows a generated example, given by name, so that each worker keeps
+    about the same work. `options` are a `Calibrator`'s."""
+    for count in workers:
+        check_workers(count)
+    if not workers:
+        raise InputError("A scaling experiment needs at least one number of workers.")
+    counts, options = sorted(set(workers)), options | {"progress": progress}
+    models = grown(model, counts, evidence) if weak else [load(model) if isinstance(model, str) else model]
+    rows: list[Row] = []
+    timeline: list = []
+    with Calibrator(models[0], **options) as everything:
+        plan = everything.plan(evidence)
+        cores, summary = len(everything.base.settings.machines.nodes), plan.summary()
+        # One engine for every row, which the first one's length chooses.
+        options["ray"] = everything.base.runner.target_for(summary["predicted_seconds"] * cores / counts[0])
+        everything.base.runner.connect(options["ray"])
+        searched, work = plan.searched_model(), summary["multiply_adds"]
+        for number, count in enumerate(counts):
+            subject = models[number] if weak and number else searched
+            with Calibrator(subject, workers=min(count, cores), **options) as calibrator:
+                predicted, plan_work = predict_seconds(calibrator, evidence, count)
+                seconds, timeline = _measure(calibrator, evidence) if count <= cores else (predicted, timeline)
+            work = plan_work if weak else work
+            rate = max(work, 1) / seconds
+            speedup = rate / (max(rows[0].multiply_adds, 1) / rows[0].seconds) if rows else 1.0
+            rows.append(
+                Row(count, subject.name, work, seconds, count > cores, predicted, speedup, speedup * counts[0] / count)
+            )
+    engine = "in-process" if options["ray"] == "off" else "ray"
+    return Scaling(models[0].name, "weak" if weak else "strong", engine, rows, timeline)
+
+
+def _measure(calibrator: Calibrator, evidence: Evidence | None) -> tuple[float, list]:
+    best, timeline, started = math.inf, [], time.perf_counter()
+    for _ in range(_REPEATS):
+        run = calibrator.calibrate(evidence).run
+        best, timeline = min((best, timeline), (run.seconds, run.timeline), key=lambda pair: pair[0])
+        if time.perf_counter() - started > _REPEAT_SECONDS:
+            break
+    return best, timeline
