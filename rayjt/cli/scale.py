@@ -31,7 +31,7 @@ def scale(
 
     \b
     Example:
-      rayjt scale example:grid-20 --workers 1,2,4,8 --plot scaling.png
+      rayjt scale example:grid-24 --workers 1,2,4,8 --plot scaling.png
     """
     chosen, counts = out.choose_format(format_name, output, FORMATS), _worker_counts(workers)
     out.check_outputs([output, plot, report, trace], problem.inputs + settings.inputs)
@@ -40,10 +40,10 @@ def scale(
 
     with progress_bar() as progress:
         model, evidence = problem.load()
+        model.name = model.name or problem.title
         subject = problem.model_name if weak else model
         result = scaling.scale(subject, counts, evidence, weak=weak, progress=progress, **settings.options())
     record = result.to_dict()
-    record["model"] = record["model"] or problem.title
     if chosen == "json":
         out.write_json(output, record)
     elif chosen == "csv":
