@@ -4,7 +4,7 @@ from rayjt.inference.calibrator import Calibrator
 from rayjt.kernel.semiring import SUM_PRODUCT
 from rayjt.model.evidence import Evidence
 from rayjt.plan.plan import Plan
-from rayjt.plan.schedule import Schedule, schedule
+from rayjt.plan.schedule import Schedule, Task, schedule
 from rayjt.runtime.job import Job
 
 #: About how long each worker spends on the rehearsal.
@@ -39,7 +39,8 @@ def predict_seconds(calibrator: Calibrator, evidence: Evidence | None, workers: 
 
 def _opening(plan: Plan, nodes: tuple[int, ...]) -> Schedule:
     """The first of a plan's tasks, on the workers at hand, with the time that the model gives their work."""
-    tasks, seconds, links = [], 0.0, plan.machines.links
+    tasks: list[Task] = []
+    seconds, links = 0.0, plan.machines.links
     for task in plan.schedule.tasks:
         if seconds > _REHEARSAL_SECONDS * len(nodes) and len(tasks) >= len(nodes):
             break

@@ -1,7 +1,5 @@
 """Strong and weak scaling: measured on the cores at hand, and predicted beyond them."""
 
-import math
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
@@ -88,10 +86,8 @@ def scale(
 
 
 def _measure(calibrator: Calibrator, evidence: Evidence | None) -> tuple[float, list]:
-    best, timeline, started = math.inf, [], time.perf_counter()
-    for _ in range(_REPEATS):
-        run = calibrator.calibrate(evidence).run
-        best, timeline = min((best, timeline), (run.seconds, run.timeline), key=lambda pair: pair[0])
-        if time.perf_counter() - started > _REPEAT_SECONDS:
-            break
-    return best, timeline
+    runs = [calibrator.calibrate(evidence).run]
+    while len(runs) < _REPEATS and sum(run.seconds for run in runs) < _REPEAT_SECONDS:
+        runs.append(calibrator.calibrate(evidence).run)
+    best = min(runs, key=lambda run: run.seconds)
+    return best.seconds, best.timeline

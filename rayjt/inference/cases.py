@@ -56,7 +56,10 @@ class CaseScorer:
         if self._program is None:
             results[0] = math.nan
         else:
-            run_cases(SUM_PRODUCT, self._program, self._tables, self._variables, codes, *self._scratch(), results)
+            space, evidence, beliefs = self._scratch()
+            run_cases(
+                SUM_PRODUCT, self._program, self._tables, self._variables, codes, space, evidence, beliefs, results
+            )
         for case in np.flatnonzero(np.isnan(results[0, :count])).tolist():
             states = np.full(len(self._model.variables), -1)
             states[self._variables] = codes[:, case]

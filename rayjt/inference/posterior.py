@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -115,7 +115,7 @@ class Posterior:
         """The posterior over any variables, in one clique or not, with an axis for each."""
         calibrator = self._calibrator
         if calibrator.is_closed:
-            options = vars(calibrator.options) | {"ray": "off", "placement": "packed", "progress": None}
+            options = vars(replace(calibrator.options, ray="off", placement="packed", progress=None))
             with type(calibrator)(self.model, **options) as own:
                 return own.joint(variables, self.evidence)
         return calibrator.joint(variables, self.evidence)

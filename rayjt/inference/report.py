@@ -56,7 +56,7 @@ class PlanReport:
         return [model.variables[v] for v in cut_out + eliminated if v < len(model.states)]
 
     def summary(self) -> dict[str, Any]:
-        """The counts and costs. `multiply_adds` is the tree's collect pass; the sliced count adds what slices repeat."""
+        """The counts and costs. `multiply_adds` is the tree's collect pass; the sliced count adds the repeats."""
         plan, schedule = self._plan, self._schedule()
         sizes, cliques = plan.scene.domain.sizes.tolist(), plan.cliques.variables
         return {

@@ -109,8 +109,10 @@ class Solver:
         plan, tables = self.planner.plan_for(observed, states), self._logs or self.tables(MAX_SUM, question)
         if not self._weighted:
             self._logs = tables
-        if plan is None or not plan.is_direct:
-            return plan and self._draw(plan, Job(MAX_SUM, states, draws=1), tables)
+        if plan is None:
+            return None
+        if not plan.is_direct:
+            return self._draw(plan, Job(MAX_SUM, states, draws=1), tables)
         total, picked = self._base.direct.best(plan, tables, states)
         return Answer(total, picked, plan, None) if total > -math.inf else None
 

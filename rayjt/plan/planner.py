@@ -92,7 +92,7 @@ class Planner:
         return plan
 
     def _habit(self, habits: dict[Hashable, _Habit], key: Hashable) -> _Habit:
-        habit = habits[key] = habits.pop(key, None) or _Habit(self.maker.seconds)
+        habit = habits[key] = habits.pop(key) if key in habits else _Habit(self.maker.seconds)
         if len(habits) > self._most_cached:
             del habits[next(iter(habits))]
         return habit

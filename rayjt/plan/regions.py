@@ -76,7 +76,8 @@ def split(structure: Structure, tree: Tree, tops: Sequence[int]) -> list[Region]
 
 def join(regions: Sequence[Region], leaves: int) -> tuple[np.ndarray, np.ndarray]:
     """The merges of the whole tree, and the region of each of its nodes."""
-    merges, tops, count = [], [], leaves
+    merges, count = [], leaves
+    tops: list[int] = []
     owners = np.empty(2 * leaves - 1, np.int64)
     for number, region in enumerate(regions):
         inner = np.arange(count, count + len(region.tree.merges))

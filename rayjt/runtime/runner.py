@@ -178,7 +178,8 @@ def _over_regions(tallies: Sequence[Tally], variables: Sequence[np.ndarray | sli
 
 
 def _by_region(plan: Plan, messages: dict[tuple[int, int], list]) -> dict[int, tuple[list, list]]:
-    up, down = {}, {}
+    up: dict[int, list] = {}
+    down = {}
     for task in plan.schedule.tasks:
         received = [[piece for shard in message for piece in messages[shard]] for message in task.inputs]
         children = plan.regions[task.region].children
