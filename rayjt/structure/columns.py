@@ -113,8 +113,8 @@ def _from_text(name: str, cells: pa.Array, comma: bool, reading: Reading) -> Col
             f"{reading.place(row)}: column {name!r} has {cells[row].as_py()!r} among numbers. "
             "Correct the cell, or name the word with --missing if it marks a missing value."
         )
-    labels = sorted(spellings.filter(~absent).to_pylist())
-    column = _labelled(name, cells, labels, is_ordered=False)
+    cells, spellings = (pc.replace_substring(text, "\u00a0", " ") for text in (cells, spellings))
+    column = _labelled(name, cells, sorted(spellings.filter(~absent).to_pylist()), is_ordered=False)
     return column._replace(labels=tuple(map(_unguarded, column.labels)))
 
 

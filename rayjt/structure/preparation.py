@@ -17,6 +17,7 @@ from rayjt.structure.dataset import Dataset
 
 MOST_VARIABLES = 5000
 _IDENTIFIER = re.compile(r"(?i:(.*[ _.])?id|index|row|unnamed: 0|)|.*[a-z]I[Dd]")
+_TOTAL = re.compile(r"(?i)((grand )?totals?|sum):?")
 _log = logging.getLogger("rayjt")
 
 
@@ -32,7 +33,9 @@ def prepare(
     if data is None:
         return _no_data(_names(columns or ()))
     table = _open(data)
-    cells = table.columns.select(_chosen(table.columns, columns, ignore))
+    cells = table.columns.rename_columns([name.strip() for name in table.columns.column_names])
+    check_names(cells.column_names, "The data")
+    cells = cells.select(_chosen(cells, columns, ignore))
     reading = Reading(
         table.place, table.separator, None if missing is None else _names(missing), family == "multinomial"
     )
@@ -45,6 +48,8 @@ def prepare(
         _log.info("Left out %d empty row(s), the first at %s.", blank.sum(), table.place(int(blank.argmax())))
     if (rows := np.count_nonzero(~blank)) < 2:
         raise InputError(f"Learning needs at least 2 rows of data, and there {'is 1' if rows else 'are none'}.")
+    if table.separator:
+        _check_last_row(read, int(np.flatnonzero(~blank)[-1]), reading)
     _check_variation(read)
     is_measured = [_inspect(column, family) for column in read]
     family = family or _choose_family(read, is_measured, blank)
@@ -127,6 +132,22 @@ def _check_header(columns: list[Column]) -> None:
         _log.info("The first row (%s, ...) was read as the column names.", ", ".join(names[:3]))
     if all(column.name in column.labels for column in columns):
         raise InputError("Every column's name is also one of its values: the header is missing, or is repeated below.")
+
+
+def _check_last_row(columns: list[Column], last: int, reading: Reading) -> None:
+    """A row of totals would make every column seem to depend on every other."""
+
+    def is_title(column: Column) -> bool:
+        is_alone = np.count_nonzero(column.values == column.values[last]) == 1
+        return is_alone and bool(_TOTAL.fullmatch(column.labels[int(column.values[last])]))
+
+    def is_sum(column: Column) -> bool:
+        above, total = column.values[:last], column.values[last]
+        return bool(abs(total - np.nansum(above)) < 1e-3 * abs(total) and abs(total) > 2 * np.nanmax(np.abs(above)))
+
+    numeric = [column for column in columns if not column.labels]
+    if any(is_title(column) for column in columns if column.labels) or sum(map(is_sum, numeric)) > len(numeric) / 2:
+        raise InputError(f"{reading.place(last)}: this is a row of totals, not a case. Delete it.")
 
 
 def _check_variation(columns: list[Column]) -> None:
