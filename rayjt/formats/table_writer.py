@@ -81,7 +81,7 @@ def write_pieces(
 
 
 def _writing_behind(pieces: Iterable[Piece], file: IO[bytes]) -> Iterator[Piece]:
-    """Send a long file to the disk as it grows. The same pages of cache then serve again, and the end is not held up."""
+    """Send a long file to the disk as it grows. The same pages of cache then serve again, and closing is quick."""
     sent = 0
     for piece in pieces:
         yield piece
