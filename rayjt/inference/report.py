@@ -58,12 +58,11 @@ class PlanReport:
     def summary(self) -> dict[str, Any]:
         """The counts and costs. `multiply_adds` is the tree's collect pass; the sliced count adds the repeats."""
         plan, schedule = self._plan, self._schedule()
-        sizes, cliques = plan.scene.domain.sizes.tolist(), plan.cliques.variables
+        cliques = plan.cliques.variables
         return {
             "cliques": len(cliques),
             "largest_clique": max(map(len, cliques)),
             "largest_table": int(plan.tree.entries.max()),
-            "clique_entries": max(math.prod(sizes[v] for v in clique) for clique in cliques),
             "multiply_adds": int(plan.tree.work.sum()),
             "sliced_multiply_adds": int(plan.multiply_adds),
             "peak_bytes": int(schedule.peak_bytes),

@@ -1,0 +1,64 @@
+"""How near the large kernels come to one core's ceilings.
+
+The ceilings are NumPy's product of two 2,000-square matrices and its copy of 400 MB, counting bytes read and written.
+Each model is planned, run once, and then timed at its best of three. Its multiply-adds and the bytes of each step's three
+tables are counted over all its steps, and it is judged against the ceiling that it comes nearer to.
+"""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+import rayjt
+from benchmarks.measure import one_core, timed
+from benchmarks.record import CORPUS, Figure
+from rayjt.plan.layout import ANY_METHOD
+from rayjt.plan.steps import COMPLETE
+
+TARGET = 0.5
+
+
+def run() -> Iterator[Figure]:
+    with one_core():
+        square, block = np.random.default_rng(0).random((2000, 2000)), np.ones((2, 50_000_000))
+        flops = 2 * len(square) ** 3 / _best(lambda: square @ square)
+        bandwidth = block.nbytes / _best(lambda: np.copyto(block[0], block[1]))
+        yield Figure("Matrix-product ceiling", f"{flops / 1e9:.0f} GFLOP/s")
+        yield Figure("Memory ceiling", f"{bandwidth / 1e9:.0f} GB/s")
+        for name, model in _models():
+            calibrator = rayjt.Calibrator(model, workers=1, ray="off")
+            seconds = min(_working_seconds(calibrator.calibrate()) for _ in range(4))
+            work, moved = _counts(calibrator)
+            share = max(2 * work / seconds / flops, moved / seconds / bandwidth)
+            detail = f"{2 * work / seconds / 1e9:.0f} GFLOP/s, {moved / seconds / 1e9:.0f} GB/s"
+            yield Figure(f"Share of the ceiling, {name}", f"{share:.0%}", "about half", bool(share >= TARGET), detail)
+
+
+def _models() -> Iterator[tuple[str, rayjt.Model]]:
+    random = np.random.default_rng(1)
+    for states in (100, 1500):
+        triangle = [(list(pair), random.random((states, states))) for pair in ("ab", "bc", "ca")]
+        yield f"a triangle with {states:,} states", rayjt.Model.markov(dict.fromkeys("abc", states), triangle)
+    for name in ("grid-22-seed5", "pedigree-25-seed5", "diagnosis-28-seed5"):
+        yield name, rayjt.load(f"example:{name}")
+    for name in ("barley", "munin1"):
+        yield name, rayjt.load(CORPUS / "networks" / f"{name}.bif.gz")
+
+
+def _best(call: Callable[[], object]) -> float:
+    return min(timed(call).seconds for _ in range(3))
+
+
+def _working_seconds(posterior: rayjt.Posterior) -> float:
+    return sum(span.stop - span.start for span in posterior.run.timeline)
+
+
+def _counts(calibrator: rayjt.Calibrator) -> tuple[float, float]:
+    question = calibrator.question({})
+    plan, work, moved = calibrator.solver(question).plan(question), 0.0, 0.0
+    for number, region in enumerate(plan.regions):
+        program = plan.program(number, COMPLETE, ANY_METHOD)
+        steps, sizes = program.steps, program.tables["size"].astype(float)
+        work += region.slices * (steps["terms"] * sizes[steps["out"]]).sum()
+        moved += region.slices * 8 * sum(sizes[steps[table]].sum() for table in ("x", "y", "out"))
+    return work, moved
