@@ -2,7 +2,7 @@
 # A real Ray cluster of several nodes on this machine, on loopback, with a token and a job server.
 #
 #   eval "$(cluster/local.sh start [NODES [CORES_A_NODE [NODE_OPTION ...]]])"
-#   cluster/local.sh stop
+#   eval "$(cluster/local.sh stop)"
 #
 # PYTHON names an interpreter that has rayjt[jobs]. JOBS_PORT is 8265 unless set.
 set -euo pipefail
@@ -77,6 +77,6 @@ usage() {
 
 case ${1:-} in
 start) start "${@:2}" ;;
-stop) stop ;;
+stop) stop && echo "unset RAY_AUTH_MODE RAY_AUTH_TOKEN_PATH RAY_ADDRESS RAY_API_SERVER_ADDRESS" ;;
 *) usage ;;
 esac

@@ -107,9 +107,7 @@ def users_token() -> str | None:
 
 def main() -> int:
     options = _parse_arguments()
-    stop_requests: list[int] = []
-    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
-        signal.signal(number, lambda received, _: stop_requests.append(received))
+    _on_stop_request(lambda *_: sys.exit(0))
     _adopt_orphans()
     folder = _private_folder()
     try:
@@ -118,7 +116,7 @@ def main() -> int:
         node = _start(options, folder)
         jobs = {"jobs": f"http://{node.webui_url}"} if options.jobs_port else {}
         print(json.dumps({"id": node.node_id, "address": node.gcs_address, "folder": str(folder), **jobs}), flush=True)
-        while not stop_requests and options.parent in (None, os.getppid()):
+        while options.parent in (None, os.getppid()):
             if not node.remaining_processes_alive():
                 return 1
             time.sleep(0.05)
@@ -127,6 +125,7 @@ def main() -> int:
         print(json.dumps({"error": str(error)}), flush=True)
         return 1
     finally:
+        _on_stop_request(signal.SIG_IGN)
         _end_descendants()
         shutil.rmtree(folder, ignore_errors=True)
 
@@ -152,6 +151,12 @@ def _divide_memory(options: argparse.Namespace) -> tuple[int, int]:
     store = options.object_store or min(int(0.3 * usable), int(0.9 * shared) // options.nodes_here)
     store = max(store, _SMALLEST_OBJECT_STORE)
     return options.memory or max(1, usable - store), store
+
+
+def _on_stop_request(handler: Any) -> None:
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        if signal.getsignal(number) != signal.SIG_IGN or number == signal.SIGTERM:  # Respect `nohup`.
+            signal.signal(number, handler)
 
 
 def _private_folder() -> Path:

@@ -8,7 +8,7 @@ from tests.clusters import free_port
 SCRIPT = Path(__file__).parents[2] / "cluster" / "local.sh"
 USE = """
 eval "$("$0" start 2)" || exit
-trap '"$0" stop' EXIT
+trap 'eval "$("$0" stop)"' EXIT
 "$0" start 2>&1
 "$PYTHON" -c '
 from rayjt.runtime.submission.server import JobServer
