@@ -1,8 +1,9 @@
 """How near the large kernels come to one core's ceilings.
 
-The ceilings are NumPy's product of two 2,000-square matrices and its copy of 400 MB, counting bytes read and written.
-Each model is planned, run once, and then timed at its best of three. Its multiply-adds and the bytes of each step's three
-tables are counted over all its steps, and it is judged against the ceiling that it comes nearer to.
+The ceilings are NumPy's product of two 2,000-square matrices and its sum of two 300 MB arrays into a third, which
+reads and writes as a step does. A plain copy, which can bypass the caches, is faster and is given too.
+Each model is planned, run once, and then timed at its best of three. Its multiply-adds and the bytes of each step's
+three tables are counted over all its steps, and it is judged against the ceiling that it comes nearer to.
 """
 
 from collections.abc import Callable, Iterator
@@ -20,11 +21,12 @@ TARGET = 0.5
 
 def run() -> Iterator[Figure]:
     with one_core():
-        square, block = np.random.default_rng(0).random((2000, 2000)), np.ones((2, 50_000_000))
+        square, block = np.random.default_rng(0).random((2000, 2000)), np.ones((3, 37_500_000))
         flops = 2 * len(square) ** 3 / _best(lambda: square @ square)
-        bandwidth = block.nbytes / _best(lambda: np.copyto(block[0], block[1]))
+        bandwidth = block.nbytes / _best(lambda: np.add(block[0], block[1], out=block[2]))
+        copy = block[:2].nbytes / _best(lambda: np.copyto(block[0], block[1]))
         yield Figure("Matrix-product ceiling", f"{flops / 1e9:.0f} GFLOP/s")
-        yield Figure("Memory ceiling", f"{bandwidth / 1e9:.0f} GB/s")
+        yield Figure("Memory ceiling", f"{bandwidth / 1e9:.0f} GB/s", detail=f"a copy: {copy / 1e9:.0f} GB/s")
         for name, model in _models():
             calibrator = rayjt.Calibrator(model, workers=1, ray="off")
             seconds = min(_working_seconds(calibrator.calibrate()) for _ in range(4))

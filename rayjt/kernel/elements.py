@@ -44,6 +44,20 @@ def put_run(array: np.ndarray, index: int, vector: Element) -> None:
     array[index : index + LANES] = vector
 
 
+def integers(array: np.ndarray, index: int) -> tuple[int, ...]:
+    """The `LANES` integers from `index` on, which compiled code keeps in registers."""
+    return tuple(array[index : index + LANES])
+
+
+def gather(array: np.ndarray, index: int, offsets: tuple[int, ...]) -> Element:
+    """The vector of the numbers at `index` plus each offset."""
+    return array[np.add(index, offsets)]
+
+
+def scatter(array: np.ndarray, index: int, offsets: tuple[int, ...], vector: Element) -> None:
+    array[np.add(index, offsets)] = vector
+
+
 def highest(value: Element) -> float:
     """The largest number in an element."""
     return float(value)

@@ -141,6 +141,33 @@ def _put(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     return context.get_dummy_value()
 
 
+@_define(elements.integers, lambda array, index: types.UniTuple(types.int64, LANES))
+def _integers(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    first = _address(context, builder, signature, values, False)
+    loaded = [builder.load(builder.gep(first, [INT64(lane)])) for lane in range(LANES)]
+    return context.make_tuple(builder, signature.return_type, loaded)
+
+
+def _lane_addresses(context: Any, builder: Any, signature: Any, values: Any) -> list[Any]:
+    first = _address(context, builder, signature, values, False)
+    return [builder.gep(first, [offset]) for offset in cgutils.unpack_tuple(builder, values[2])]
+
+
+@_define(elements.gather, lambda array, index, offsets: vector)
+def _gather(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    gathered = VECTOR(None)
+    for lane, address in enumerate(_lane_addresses(context, builder, signature, values)):
+        gathered = builder.insert_element(gathered, builder.load(address), INT32(lane))
+    return gathered
+
+
+@_define(elements.scatter, lambda array, index, offsets, value: types.none)
+def _scatter(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    for lane, address in enumerate(_lane_addresses(context, builder, signature, values)):
+        builder.store(builder.extract_element(values[3], INT32(lane)), address)
+    return context.get_dummy_value()
+
+
 @_define(elements.element_of, lambda array, value: _held_by(array))
 def _element_of(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     return _convert(context, builder, values[1], signature.args[1], signature.return_type)

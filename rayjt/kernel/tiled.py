@@ -8,7 +8,20 @@ from typing import NamedTuple
 import numpy as np
 
 from rayjt.jit import helper, inlined
-from rayjt.kernel.elements import LANES, Element, element_of, fetch, fetch_run, highest, larger, put, put_run
+from rayjt.kernel.elements import (
+    LANES,
+    Element,
+    element_of,
+    fetch,
+    fetch_run,
+    gather,
+    highest,
+    integers,
+    larger,
+    put,
+    put_run,
+    scatter,
+)
 from rayjt.kernel.program import BATCH, COLUMN, LANE, LANE_NUMBERS, OUTER, ROW, TERM, TILE_VECTORS, repeat_along
 from rayjt.kernel.semiring import Semiring, plus, settle, times
 
@@ -180,10 +193,9 @@ def _pack(arena: np.ndarray, at: int, spots: np.ndarray, lanes: int, packed: np.
         for row in range(first, last):
             put(packed, row, fetch(arena, start + fetch(spots, row)))
     else:
+        offsets = integers(spots, lanes)
         for row in range(first, last):
-            source, target = at + fetch(spots, row), packed[row]
-            for lane in range(LANES):
-                put(target, lane, fetch(arena, source + fetch(spots, lanes + lane)))
+            put(packed, row, gather(arena, at + fetch(spots, row), offsets))
 
 
 @inlined
@@ -267,19 +279,14 @@ def _store(
     peak: Element,
     lift: Element,
 ) -> tuple[Element, Element]:
-    adjacent, start = _lanes_step_by(spots, lanes, 1), at + fetch(spots, lanes)
+    adjacent, offsets = _lanes_step_by(spots, lanes, 1), integers(spots, lanes)
     for row in range(tile.out, tile.end):
         values, lift = settle(semiring, fetch(packed, row), factor, lift)
         peak = larger(peak, values)
         if adjacent:
-            put_run(arena, start + fetch(spots, row), values)
+            put_run(arena, at + offsets[0] + fetch(spots, row), values)
         else:
-            put(packed, row, values)
-    if not adjacent:
-        for row in range(tile.out, tile.end):
-            source, target = packed[row], at + fetch(spots, row)
-            for lane in range(LANES):
-                put(arena, target + fetch(spots, lanes + lane), fetch(source, lane))
+            scatter(arena, at + fetch(spots, row), offsets, values)
     return peak, lift
 
 

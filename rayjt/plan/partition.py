@@ -18,7 +18,7 @@ from rayjt.report.text import format_size
 #: A long job runs as tasks of about this length, so that workers stay level and a lost one costs little.
 _TASK_SECONDS, _MOST_TASKS = 0.5, 4096
 #: A search follows when greedy slices are this far from a perfect split, as a ratio and in seconds.
-_GOOD_ENOUGH, _WORTH_SEARCH = 1.15, 0.2
+_GOOD_ENOUGH, _WORTH_SEARCH = 1.1, 0.5
 #: Annealing seldom gains more than this factor.
 _LONG_SHOT = 8
 
@@ -35,8 +35,7 @@ def partition(structure: Structure, tree: Tree, machines: Machines, effort: Effo
         raise _too_slow(tree.seconds / workers, working_bytes(region), machines, effort)
     found = [_fitted([region], machines, workers, effort._replace(factor=0.0))]
     ideal = tree.seconds / workers
-    placed = found[0].schedule
-    if placed.peak_bytes > machines.memory or placed.seconds > max(_GOOD_ENOUGH * ideal, ideal + _WORTH_SEARCH):
+    if _price(found[0], machines) > max(_GOOD_ENOUGH * ideal, ideal + _WORTH_SEARCH):
         found = _searched(structure, tree, machines, effort, found[0])
     best = min(found, key=lambda candidate: (_price(candidate, machines), candidate.schedule.peak_bytes))
     if best.schedule.peak_bytes > machines.memory:
@@ -77,8 +76,11 @@ def _searched(
     finalists += [min(cut_trials, key=lambda trial: _price(trial[0], machines))] if cut_trials else []
     found = [trial[0] for trial in finalists]
     for quick, regions, crew, width in sorted(finalists, key=lambda trial: _price(trial[0], machines)):
-        if _price(quick, machines) <= _LONG_SHOT * min(_price(candidate, machines) for candidate in found):
-            found.append(_fitted(regions, crew, width, effort))
+        best = min(_price(candidate, machines) for candidate in found)
+        if _price(quick, machines) <= _LONG_SHOT * best:
+            # No more search than there is time left to gain.
+            longest = min(effort.longest, max(best - tree.seconds / len(machines.nodes), 0) / 2)
+            found.append(_fitted(regions, crew, width, effort._replace(longest=longest)))
     return found
 
 
@@ -115,7 +117,7 @@ def _fitted(regions: list[Region], machines: Machines, width: int, effort: Effor
 
 
 def _part(effort: Effort, share: float) -> Effort:
-    return effort._replace(factor=effort.factor * min(3 * share, 1))
+    return effort._replace(longest=effort.longest * share)
 
 
 def _sharded(region: Region, memory: float, ways: int, is_alone: bool, effort: Effort) -> Region:

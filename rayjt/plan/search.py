@@ -38,10 +38,12 @@ class Effort(NamedTuple):
     #: Gives `function(shared, item)` for each item, in order; it is told about how long that takes on one core.
     parallel_map: Callable[[Callable[[Any, Any], Any], Any, Sequence[Any], float], Iterable[Any]] = in_sequence
     progress: Callable[[str, float, float], None] | None = None
+    #: The most core-seconds of annealing at effort 1.
+    longest: float = LONGEST
 
     def seconds_for(self, tree: Tree, runs: float = 1.0) -> float:
         """The search that a tree deserves. The fixed cost of its steps is the same in every tree."""
-        return self.factor * min(runs * (tree.seconds - 2 * PASSES * STEP_SECONDS * len(tree.merges)), LONGEST)
+        return self.factor * min(runs * (tree.seconds - 2 * PASSES * STEP_SECONDS * len(tree.merges)), self.longest)
 
 
 def search(

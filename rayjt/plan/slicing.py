@@ -10,15 +10,13 @@ import numpy as np
 from rayjt.plan.anneal import anneal, sweep_seconds
 from rayjt.plan.costs import CACHE_BYTES, FRESH_BYTE_SECONDS, MESSAGE_ENTRY_SECONDS, SLICE_SECONDS
 from rayjt.plan.regions import Region
-from rayjt.plan.search import LONGEST, Effort
+from rayjt.plan.search import Effort
 from rayjt.plan.simplify import cut
 from rayjt.plan.steps import COMPLETE, list_steps, marginals_of
 from rayjt.plan.tree import tree_of
 
 #: Besides its place in the arena, a message is copied and rescaled on its way in or out.
 _MESSAGE_COPIES = 3
-#: The most that slicing may multiply the work by when it only saves memory that is there to be had.
-_THRIFT = 1.15
 #: The most moves a step after one change of slices, at effort 1.
 _ROUND_SWEEPS = 10_000
 
@@ -100,12 +98,12 @@ class _Slicer:
         self.spent, self.rounds = 0.0, 0
 
     def deserved(self, loss: float) -> float:
-        return self.effort.factor * min(loss, LONGEST)
+        return self.effort.factor * min(loss, self.effort.longest)
 
     def reslice(self, region: Region, sliced: tuple[int, ...]) -> Region:
         changed = resliced(region, sliced)
         loss = abs(_span(changed, 1) - _span(region, 1)) / self.workers
-        seconds = min(self.deserved(loss) / 3, self.effort.factor * _ROUND_SWEEPS * sweep_seconds(changed.tree))
+        seconds = min(self.deserved(loss) / 4, self.effort.factor * _ROUND_SWEEPS * sweep_seconds(changed.tree))
         if seconds < 30 * sweep_seconds(changed.tree) or self.spent > self.deserved(math.inf):
             return changed
         self.spent, self.rounds = self.spent + seconds, self.rounds + 1
@@ -126,12 +124,11 @@ class _Slicer:
         return region
 
     def thrifty(self, region: Region) -> Region:
-        """Slice further while that adds little work, and less than touching the memory that it saves would cost."""
-        greedy, most = _Slicer(self.workers, self.effort._replace(factor=0.0)), _THRIFT * _span(region, 1)
+        """Slice further while the extra work costs less than touching the memory that it saves."""
         while (needed := working_bytes(region)) > CACHE_BYTES and len(region.kept) == 0:
-            smaller = greedy.shrink(region, needed / 1.2)
+            smaller = self.shrink(region, needed / 1.2)
             loss = (_span(smaller, 1) - _span(region, 1)) / self.workers
-            if _span(smaller, 1) > most or loss >= FRESH_BYTE_SECONDS * (needed - working_bytes(smaller)):
+            if loss >= FRESH_BYTE_SECONDS * (needed - working_bytes(smaller)) / 2:
                 break
             region = smaller
         return region

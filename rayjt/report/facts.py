@@ -35,10 +35,11 @@ def plan_facts(plan: Record) -> Facts:
     return [
         ("Cliques", amount(plan["cliques"])),
         ("Widest clique", counted(plan["largest_clique"], "variable")),
-        ("Largest table built", f"{amount(plan['largest_table'])} entries"),
+        ("Largest table", f"{amount(plan['largest_table'])} entries"),
         ("Multiply-adds", amount(plan["multiply_adds"])),
         ("Peak memory", format_size(plan["peak_bytes"])),
         ("Slices", amount(plan["slices"])),
+        ("Multiply-adds, sliced", amount(plan["sliced_multiply_adds"])),
         ("Waves", amount(plan["waves"])),
         ("Actors", amount(plan["actors"])),
         ("Predicted time", duration(plan["predicted_seconds"])),

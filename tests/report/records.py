@@ -41,6 +41,7 @@ def plan(count):
         for n, (scope, parent) in enumerate(zip(model(count)["scopes"], parents(count)))
     ]
     counts = {"cliques": count, "multiply_adds": sum(work), "peak_bytes": 3.4e9, "waves": 6, "slices": 1, "actors": 4}
+    counts["sliced_multiply_adds"] = counts["multiply_adds"]
     return counts | {"largest_clique": 2, "largest_table": 4, "predicted_seconds": 0.5, "tree": tree}
 
 
