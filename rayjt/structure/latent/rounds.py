@@ -9,10 +9,11 @@ import math
 import numpy as np
 
 from rayjt.structure.bits import generator, pack
+from rayjt.structure.decomposable.greedy import grow
 from rayjt.structure.decomposable.ladder import Ladder, climb, cool_scout, first_ladder, restored, retuned
 from rayjt.structure.decomposable.potential import Callback
 from rayjt.structure.decomposable.scores import Scores, forget, scorer_for
-from rayjt.structure.decomposable.start import random_graph
+from rayjt.structure.decomposable.start import least_graph, random_graph
 from rayjt.structure.decomposable.walk import MIXED, SINGLE_FLIPS, Walker, log_score, walker_for
 from rayjt.structure.law import GraphLaw
 from rayjt.structure.sampler import Settings, State, Visits
@@ -21,6 +22,8 @@ from rayjt.structure.sampler import Settings, State, Visits
 _LAST_RENEWAL = 16
 #: The guide takes this many steps for each of the chain's own.
 GUIDE_EFFORT = 2
+#: With more variables than this, the graph is grown greedily whenever the guide starts.
+_MOST_UNGUESSED = 32
 
 
 def joined(rounds: list[Visits]) -> Visits:
@@ -32,7 +35,8 @@ def sweep_steps(law: GraphLaw) -> int:
 
 
 def first_chordal_state(law: GraphLaw, seed: np.random.SeedSequence) -> State:
-    graph = pack(random_graph(law, np.random.default_rng(seed)))
+    first_graph = least_graph if len(law.variables) > _MOST_UNGUESSED else random_graph
+    graph = pack(first_graph(law, np.random.default_rng(seed)))
     return {"graph": graph, "guide": None, "rng": generator(seed), "strides": 0, "guide_sweeps": 0}
 
 
@@ -44,6 +48,8 @@ class ChordalChain:
         self._tempered = settings.sampler == "tempered"
         self._live, self._frozen = self._walker(live, 4), self._walker(frozen, 8)
         if state["guide"] is None:
+            if self._tempered and len(law.variables) > _MOST_UNGUESSED:
+                grow(state["graph"], self._frozen, state["rng"])
             score = log_score(state["graph"], self._frozen)
             state["guide"] = first_ladder(state["graph"], score, self._steps, self._tempered)
         self._rng = np.random.default_rng(state["rng"].view(np.uint64))

@@ -1,0 +1,169 @@
+"""The errors of the scores that are estimates, and the drift behind the survey's recorded edge probabilities.
+
+The G-Wishart ratio is compared, for absent edges, with a Monte Carlo value from draws of the prior. Laplace's
+approximation is compared with exact scores, where they exist: on decomposable graphs. The drift is that of Hoff's
+sampler as it is usually run, with nothing to hold the scale of the latent columns. No figure here is a timing.
+"""
+
+import json
+import logging
+import math
+from collections.abc import Iterator
+from functools import cache, partial
+from itertools import combinations, islice
+
+import networkx as nx
+import numba
+import numpy as np
+from scipy.special import gammaln
+
+import rayjt
+from benchmarks.record import CORPUS, Figure
+from rayjt.jit import entry
+from rayjt.structure.bits import pack, unpack
+from rayjt.structure.general import gaussian
+from rayjt.structure.general.constant import closed_form, log_constant_ratio
+from rayjt.structure.general.constraints import rules_of
+from rayjt.structure.general.laplace import log_marginal
+from rayjt.structure.general.margins import margin, sample_of, thread_memory
+from rayjt.structure.general.wishart import Target
+from rayjt.structure.latent.ranks import first_latent, ranks_of
+from rayjt.structure.law import graph_law
+from rayjt.structure.preparation import prepare
+
+DATA = CORPUS / "structure"
+learn = partial(rayjt.learn, edge_prior=0.5, seed=0, ray="off", workers=1)
+
+
+def run() -> Iterator[Figure]:
+    logging.getLogger("rayjt").setLevel(logging.ERROR)
+    yield from _wishart_errors()
+    gap = _gap(learn(DATA / "marks.csv", graphs="all", max_error=0.0005).edge_probability, "marks.all.json")
+    yield Figure("marks: largest error of an edge's probability", f"{gap:.4f}", "at most 0.01", gap <= 0.01)
+    for alpha in (1, 16):
+        yield from _laplace_errors(alpha)
+    survey = learn(DATA / "survey.csv", graphs="all", delta=7, max_error=0.01).edge_probability
+    gap, detail = _gap(survey, "survey.copula.json"), f"{survey.sum() / 2:.1f} edges on average"
+    yield Figure("survey: largest gap to BDgraph's recorded run", f"{gap:.2f}", "at most 0.08", gap <= 0.08, detail)
+    yield from _drift()
+
+
+def _gap(edge_probability: np.ndarray, recorded: str) -> float:
+    return float(np.abs(edge_probability - json.loads((DATA / recorded).read_text())["edge_probability"]).max())
+
+
+def _wishart_errors() -> Iterator[Figure]:
+    graphs = {
+        "path of 5": nx.path_graph(5),
+        "random, 10 vertices, 22 edges": nx.gnm_random_graph(10, 22, seed=1),
+        "lattice, 7 by 7": nx.grid_2d_graph(7, 7),
+        "random, 50 vertices, 75 edges": nx.gnm_random_graph(50, 75, seed=1),
+        "random, 100 vertices, 750 edges": nx.gnm_random_graph(100, 750, seed=1),
+    }
+    for name, graph in graphs.items():
+        matrix, errors = nx.to_numpy_array(graph, dtype=bool), []
+        for (u, v), ratio in _sampled_ratios(matrix, 3.0).items():
+            plain = closed_form(3.0 + np.sum(matrix[u] & matrix[v]))
+            errors.append(np.abs(np.array([_estimated_ratio(pack(matrix), u, v, 3.0), plain]) - ratio))
+        mean, most = np.mean(errors, axis=0), np.max(errors, axis=0)
+        detail = f"counting only common neighbours: mean {mean[1]:.3f}, largest {most[1]:.3f}"
+        yield Figure(f"G-Wishart log ratio, {name}", f"mean {mean[0]:.3f}, largest {most[0]:.3f}", detail=detail)
+
+
+@entry
+def _estimated_ratio(graph: np.ndarray, u: int, v: int, delta: float) -> float:
+    return log_constant_ratio(graph, u, v, delta)
+
+
+def _sampled_ratios(graph: np.ndarray, delta: float) -> dict[tuple[int, int], float]:
+    """ln I_G − ln I_(G+uv) for the absent edges of four vertices v.
+
+    The inverse ratio is the prior mean of √(2π / r), where r is the variance of u given v and its neighbours. K_uu is
+    independent of r K_uu and has a χ² law, so its share of the mean is exact.
+    """
+    count, draws = len(graph), 100_000 // len(graph)
+    chain = gaussian.sweeps_on(graph, delta, 1, np.zeros(graph.shape), np.eye(count), np.random.default_rng(0))
+    means = np.zeros((4, count))
+    for position in islice(chain, 50, 50 + draws):
+        for v, mean in enumerate(means):
+            given = np.append(np.flatnonzero(graph[v]), v)
+            rows = position.covariance[given]
+            left = position.covariance.diagonal() - (rows * np.linalg.solve(rows[:, given], rows)).sum(axis=0)
+            left[given] = 1
+            mean += (left * position.precision.diagonal()) ** -0.5 / draws
+    absent = np.argwhere(~(graph | np.eye(count, dtype=bool))[:4]).tolist()
+    return {(u, v): closed_form(delta + graph[u].sum()) - math.log(means[v, u]) for v, u in absent}
+
+
+def _laplace_errors(alpha: float) -> Iterator[Figure]:
+    data = prepare(DATA / "czech_autoworkers.csv")
+    sample, complete = sample_of(data.values.astype(np.int32), data.levels, alpha), pack(~np.eye(6, dtype=bool))
+
+    @cache
+    def error(names: frozenset[str]) -> float:
+        members = pack(np.array([variable in names for variable in data.variables]))
+        weights = margin(sample, thread_memory(), members) * sample.total
+        exact = (gammaln(weights) - gammaln(alpha / len(weights))).sum() + gammaln(alpha) - gammaln(sample.total)
+        return log_marginal(sample, thread_memory(), complete, members) - exact
+
+    by_size = []
+    for size in range(3):
+        errors = [
+            error(shared | {u, v}) + error(shared) - error(shared | {u}) - error(shared | {v})
+            for u, v in combinations(data.variables, 2)
+            for shared in map(frozenset, combinations(set(data.variables) - {u, v}, size))
+        ]
+        by_size.append(f"{max(errors, key=abs):+.2f}")
+    what = f"Laplace, Czech autoworkers, alpha {alpha}"
+    yield Figure(f"{what}: log Bayes factor of an edge", ", ".join(by_size), detail="with 0, 1, 2 common neighbours")
+    exact, estimated = (learn(data, alpha=alpha, potential=each).edge_probability for each in (None, error))
+    yield Figure(f"{what}: largest change in an edge's probability", f"{np.abs(exact - estimated).max():.2f}")
+
+
+def _drift() -> Iterator[Figure]:
+    data = prepare(DATA / "survey.csv")
+    law, ranks = graph_law(data.variables, 0.5), ranks_of(data.values)
+    latent = first_latent(ranks, np.random.default_rng(0))
+    position, graphs = gaussian.first_position(law, np.random.SeedSequence(0)), []
+    for sweep in range(1, 120_001):
+        target = Target(rules_of(law), 7.0, 7.0 + data.rows, latent @ latent.T)
+        graphs.append(gaussian.run(target, position, 1, len(latent)).graphs[0])
+        _hoff_sweep(latent, position.precision, *ranks, sweep)
+        if sweep in (2500, 15_000, 30_000, 120_000):
+            edges = unpack(np.array(graphs[sweep // 2 :]), len(latent)).mean(axis=0)
+            detail = f"{edges.sum() / 2:.1f} edges on average; median latent SD {np.median(latent.std(axis=1)):.2f}"
+            gap = _gap(edges, "survey.copula.json")
+            yield Figure(f"survey, free scale, {sweep:,} sweeps: gap to the recorded run", f"{gap:.2f}", detail=detail)
+
+
+@numba.njit
+def _hoff_sweep(
+    latent: np.ndarray, precision: np.ndarray, order: np.ndarray, tie_ends: np.ndarray, observed: np.ndarray, seed: int
+) -> None:
+    """Draw each cell from its normal law, truncated by the ties below and above it."""
+    np.random.seed(seed)
+    for v, column in enumerate(latent):
+        means, spread = column - precision[v] @ latent / precision[v, v], precision[v, v] ** -0.5
+        first, low = 0, -np.inf
+        while first < len(column):
+            stop = tie_ends[v, first]
+            high = column[order[v, stop : tie_ends[v, stop]]].min() if stop < observed[v] else np.inf
+            for row in order[v, first:stop]:
+                mean = means[row]
+                column[row] = mean + spread * _normal_in((low - mean) / spread, (high - mean) / spread)
+            first, low = stop, column[order[v, first:stop]].max() if stop < observed[v] else -np.inf
+
+
+@numba.njit
+def _normal_in(low: float, high: float) -> float:
+    """By rejection: from the whole normal law for a wide interval near its centre, and else from a uniform one."""
+    nearest = min(max(low, 0.0), high)
+    while high - low > 2 and abs(nearest) < 1:
+        value = np.random.normal(0.0, 1.0)
+        if low < value < high:
+            return value
+    reach = min(7.0, 25 / max(abs(nearest), 1.0))
+    while True:
+        value = np.random.uniform(max(low, nearest - reach), min(high, nearest + reach))
+        if np.random.exponential(1.0) > (value**2 - nearest**2) / 2:
+            return value
