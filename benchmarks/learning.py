@@ -5,7 +5,8 @@ core, data already in memory, and ever longer runs from scratch; the time is the
 the mark, which for the peers is then narrowed by bisection. A peer's run that passes 8 s without reaching it is a lower
 bound. rayjt's time is the median over five seeds of the whole `rayjt.learn` call, with its compiled code loaded. The
 peers run one chain, so the targets are for one chain of rayjt; the time of its default four, which a verdict on
-convergence needs, is given too. The fresh sets are drawn anew for each run of this suite.
+convergence needs, is given too. The fresh sets are drawn anew for each run of this suite; the categorical one
+has three labels a variable, and its peer is `bdgraph.mpl` with `method = "dgm"`.
 """
 
 import logging

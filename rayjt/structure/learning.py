@@ -88,8 +88,9 @@ def learn(
     with Pool(ray, workers) as pool:
         current = current or new_chains(secrets.randbits(32) if seed is None else int(seed), chains)
         current = _run(kernel, current, pool, limits, store)
+        effort = limits.elapsed, pool.engine, pool.workers, pool.restarts
     problem = dataset.variables, dataset.family, graphs, dataset.rows, error_bound
-    result = GraphPosterior(kernel, current, Run(*problem, limits.elapsed, pool.engine, pool.workers, pool.restarts))
+    result = GraphPosterior(kernel, current, Run(*problem, *effort))
     if not result.converged:
         _log.warning("%s The result is not an answer.", result.verdict)
     return result
