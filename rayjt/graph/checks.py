@@ -26,7 +26,7 @@ def numbered(graph: nx.Graph) -> tuple[list[Hashable], list[set[int]]]:
 def known_vertices(graph: nx.Graph, given: Hashable | Iterable[Hashable]) -> list[Hashable]:
     """One vertex or several, as a list."""
     several = isinstance(given, Iterable) and not isinstance(given, str) and given not in graph
-    vertices: list[Hashable] = list(given) if several else [given]  # type: ignore[arg-type]
+    vertices: list[Hashable] = list(given) if several else [given]  # type: ignore[arg-type, list-item]
     for vertex in vertices:
         if vertex not in graph:
             raise InputError(f"Unknown vertex {vertex!r}. {suggest(vertex, map(str, graph))}")

@@ -1,6 +1,7 @@
 """Learning over all undirected graphs, from complete data."""
 
 import json
+from itertools import combinations
 
 import networkx as nx
 import numpy as np
@@ -45,14 +46,11 @@ def test_the_published_czech_table_comes_out():
     published = {"ac ade bc be f": 0, "ac ae bc be de f": -0.818, "ac ade bc be bf": -1.024}
     published |= {"ac ad ae bc be f": -1.715, "ac ae bc be bf de": -1.842}
     result = rayjt.learn(CORPUS / "structure" / "czech_autoworkers.csv", edge_prior=0.5, **ANY)
-    letter = dict(zip(result.variables, "abcdef"))
-    found = {}
-    for top in result.top_graphs[:5]:
-        graph = nx.empty_graph("abcdef")
-        graph.add_edges_from((letter[u], letter[v]) for u, v in top["edges"])
-        name = " ".join(sorted("".join(sorted(clique)) for clique in nx.find_cliques(graph)))
-        found[name] = np.log(top["probability"] / result.top_graphs[0]["probability"])
-    assert found == pytest.approx(published, abs=0.06)
+    column = dict(zip("abcdef", result.variables))
+    for top, (cliques, below) in zip(result.top_graphs, published.items()):
+        edges = {(column[u], column[v]) for clique in cliques.split() for u, v in combinations(clique, 2)}
+        assert set(map(tuple, top["edges"])) == edges
+        assert np.log(top["probability"] / result.top_graphs[0]["probability"]) == pytest.approx(below, abs=0.06)
     scores = np.unique(np.round(result.diagnostics["traces"]["log_score"], 5))[::-1]
     assert scores[:5] - scores[0] == pytest.approx(list(published.values()), abs=0.002)
     assert result.converged and not result.exact and "Laplace" in result.summary()["scoring"]
@@ -77,7 +75,8 @@ def test_a_categorical_cycle_of_70_variables_is_found():
     rows ^= np.random.default_rng(1).integers(2, size=(len(rows), 1))
     result = rayjt.learn(rows, max_samples=8, chains=1, **ANY)
     assert len(edges_of(result.graph) ^ ring(70)) <= 2
-    assert rayjt.Calibrator(result.to_model(ring(70))).calibrate().log_evidence == pytest.approx(0, abs=1e-8)
+    joint = rayjt.Calibrator(result.to_model(ring(70))).calibrate().joint("x0", "x69")
+    assert joint == pytest.approx((np.histogram2d(rows[:, 0], rows[:, 69], bins=2)[0] + 1 / 4) / (len(rows) + 1))
 
 
 @pytest.mark.parametrize(
@@ -147,7 +146,7 @@ def test_gaussian_chains_keep_the_constraints():
     assert max(len(c) for top in result.top_graphs for c in nx.find_cliques(nx.Graph(top["edges"]))) == 3
 
 
-@pytest.mark.parametrize("file", ["model.uai", "model.rjt"])
+@pytest.mark.parametrize("file", ["model.uai", "model.bif"])
 def test_a_model_on_a_cycle_is_saved_and_calibrated(tmp_path, file):
     table = ring_table((2, 3, 2, 3, 2))
     rows = rows_from(table, 20_000)
@@ -158,6 +157,8 @@ def test_a_model_on_a_cycle_is_saved_and_calibrated(tmp_path, file):
     posterior = rayjt.Calibrator(model).calibrate()
     assert posterior.log_evidence == pytest.approx(0, abs=1e-8)
     assert posterior.joint(*model.variables) == pytest.approx(table, abs=0.005)
+    given = posterior.joint(*model.variables)[:, 0, :, 1, 1]
+    assert given * given.sum() == pytest.approx(np.outer(given.sum(axis=1), given.sum(axis=0)))
     counts = np.histogram2d(rows[:, 0], rows[:, 4], bins=2)[0]
     expected = (counts + 1 / 4) / 20_001
     assert posterior.joint(model.variables[0], model.variables[4]) == pytest.approx(expected, abs=1e-8)

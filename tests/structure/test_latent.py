@@ -154,3 +154,11 @@ def test_a_seed_decides_the_result_across_workers_and_checkpoints(tmp_path, rows
     resumed = rayjt.learn(rows, max_samples=3000, workers=1, checkpoint=tmp_path / "run", **options)
     assert (resumed.edge_probability == straight.edge_probability).all()
     assert resumed.diagnostics["traces"] == straight.diagnostics["traces"]
+
+
+@pytest.mark.parametrize("rows", [ring_rows(40, 5), rows_from(ring_table((2,) * 5), 100)], ids=["real", "coded"])
+def test_ray_gives_the_result_of_threads(local_ray, rows):
+    options = {"graphs": "all", "seed": 3, "max_samples": 2000, "max_error": 0, "workers": 2}
+    there, here = (rayjt.learn(with_gaps(rows, 0.1), ray=ray, **options) for ray in ("local", "off"))
+    assert there.diagnostics["engine"] == "ray"
+    assert (there.edge_probability == here.edge_probability).all()

@@ -119,5 +119,5 @@ class GWishartSampler:
         raise refuse_model()
 
     def _sweeps(self, graph: np.ndarray, states: Sequence[State], rng: np.random.Generator) -> Iterator[Position]:
-        precision = states[rng.integers(len(states))]["precision"]
+        precision = states[int(rng.integers(len(states)))]["precision"]
         return sweeps_on(graph, self._target.delta, self._rows, self._target.scatter, precision, rng)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rayjt.jit import entry
+from rayjt.jit import allocating, entry
 from rayjt.model.errors import TooLarge
 from rayjt.model.network import Model
 from rayjt.structure.bits import pack, unpack
@@ -15,43 +15,61 @@ from rayjt.structure.general.margins import Memory, Sample, cells_of, sample_of,
 from rayjt.structure.sampler import Parameters
 
 
-class Potentials(NamedTuple):
-    """Clique c is the bitset `cliques[c]`, and its table is `values[start[c]:start[c + 1]]`."""
+class Tables(NamedTuple):
+    """Table t is over the bitset `scopes[t]`, and has the entries `values[start[t]:start[t + 1]]`."""
 
-    cliques: np.ndarray
+    scopes: np.ndarray
     start: np.ndarray
     values: np.ndarray
 
 
-def fitted_potentials(sample: Sample, graph: np.ndarray, tolerance: float) -> Potentials:
-    """The posterior mode on a graph in bitsets: the uniform distribution times these potentials."""
-    potentials = _fit_graph(sample, thread_memory(), graph, pack(np.ones(len(graph), bool)), tolerance, LARGEST_TABLE)
-    if len(potentials.cliques) == 0:
+class Fit(NamedTuple):
+    """The posterior mode. It is the uniform distribution times the `potentials`, one for each maximal clique.
+
+    Each of the `marginals` has one variable that those before it lack, and the rest in one of them.
+    """
+
+    potentials: Tables
+    marginals: Tables
+
+
+def fit_graph(sample: Sample, graph: np.ndarray, tolerance: float) -> Fit:
+    """Fit a graph given in bitsets."""
+    found = _fit_graph(sample, thread_memory(), graph, pack(np.ones(len(graph), bool)), tolerance, LARGEST_TABLE)
+    if found is None:
         raise TooLarge(f"Fitting this graph needs tables of over {LARGEST_TABLE:,} entries. Choose a sparser one.")
-    return potentials
+    return found
 
 
 @entry
 def _fit_graph(
     sample: Sample, memory: Memory, graph: np.ndarray, everything: np.ndarray, tolerance: float, most_cells: int
-) -> Potentials:
+) -> Fit | None:
     buckets, cells = buckets_of(graph, everything, sample.levels), 0.0
     for bucket in range(len(graph)):
         cells += cells_of(sample.levels, buckets.scopes[bucket])
     if cells > most_cells:
-        return Potentials(graph[:0], everything, np.zeros(0))
+        return None
+    links = links_of(sample.levels, buckets)
     cliques = cliques_of(sample, memory, graph, buckets, terms_of(graph, buckets))
-    fit(buckets.parents, links_of(sample.levels, buckets), cliques, tolerance)
-    sets, start = np.zeros((len(cliques), len(everything)), np.int64), np.zeros(len(cliques) + 1, np.int64)
-    for c in range(len(cliques)):
-        start[c + 1] = start[c] + len(cliques[c].potential)
-        for w in range(len(everything)):
-            sets[c, w] = cliques[c].variables[w]
+    fit(buckets.parents, links, cliques, tolerance)
+    potentials = _flatten([(clique.variables, clique.potential) for clique in cliques])
+    return Fit(potentials, _flatten([(buckets.scopes[b], links[b].belief) for b in range(len(links))]))
+
+
+@allocating
+def _flatten(tables: list[tuple[np.ndarray, np.ndarray]]) -> Tables:
+    scopes, start = np.zeros((len(tables), len(tables[0][0])), np.int64), np.zeros(len(tables) + 1, np.int64)
+    for t in range(len(tables)):
+        start[t + 1] = start[t] + len(tables[t][1])
     values = np.zeros(start[-1])
-    for c in range(len(cliques)):
-        for cell in range(len(cliques[c].potential)):
-            values[start[c] + cell] = cliques[c].potential[cell]
-    return Potentials(sets, start, values)
+    for t in range(len(tables)):
+        scope, table = tables[t]
+        for w in range(len(scope)):
+            scopes[t, w] = scope[w]
+        for cell in range(len(table)):
+            values[start[t] + cell] = table[cell]
+    return Tables(scopes, start, values)
 
 
 class Loglinear(NamedTuple):
@@ -68,20 +86,22 @@ class Loglinear(NamedTuple):
         return self._onto_cliques(graph, self.saturated.draw(_triangulated(graph), rng))
 
     def model(self, graph: np.ndarray) -> Model:
-        """The normalised Markov network whose cliques have their expected tables; a Bayesian one if there is one."""
+        """The distribution on `graph` whose cliques have their expected tables.
+
+        It is written as a Bayesian network on a triangulation, which every file format can hold.
+        """
         if (_triangulated(graph) == graph).all():
             return self.saturated.model(graph)
         alpha, codes, variables, labels = self.saturated
         levels = np.array([len(states) for states in labels], np.int64)
-        potentials = fitted_potentials(sample_of(codes, levels, alpha), pack(graph), 1e-10)
-        factors, uniform = [], levels.astype(float)
-        for clique, table in zip(
-            unpack(potentials.cliques, len(graph)), np.split(potentials.values, potentials.start[1:-1])
-        ):
-            names = [variables[member] for member in np.flatnonzero(clique)]
-            factors.append((names, table.reshape(levels[clique]) / uniform[clique].prod()))
-            uniform[clique] = 1
-        return Model.markov(dict(zip(variables, labels)), factors)
+        scopes, start, values = fit_graph(sample_of(codes, levels, alpha), pack(graph), 1e-10).marginals
+        tables: dict[str, tuple[list[str], np.ndarray]] = {}
+        for scope, marginal in zip(unpack(scopes, len(graph)), np.split(values, start[1:-1])):
+            parents = [variables[member] for member in np.flatnonzero(scope)]
+            axis = next(axis for axis, name in enumerate(parents) if name not in tables)
+            joint, child = np.moveaxis(marginal.reshape(levels[scope]), axis, -1), parents.pop(axis)
+            tables[child] = parents, joint / joint.sum(axis=-1, keepdims=True)
+        return Model.bayesian(dict(zip(variables, labels)), {name: tables[name] for name in variables})
 
     def _onto_cliques(self, graph: np.ndarray, tables: Parameters) -> Parameters:
         import networkx

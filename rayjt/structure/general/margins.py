@@ -97,10 +97,11 @@ def cells_of(levels: np.ndarray, variables: np.ndarray) -> float:
 
 
 @allocating
-def project(levels: np.ndarray, scope: np.ndarray, part: np.ndarray, skipped: int) -> np.ndarray:
+def project(levels: np.ndarray, scope: np.ndarray, part: np.ndarray, skipped: np.int64) -> np.ndarray:
     """For each cell of the table over `scope`, its cell in the table over `part`.
 
     With `skipped` = 1 that table leaves out each variable's first level, and a cell that has none is negative.
+    It is a NumPy integer because Numba would compile this function again for each literal.
     """
     cells = np.zeros(int(cells_of(levels, scope)), np.int64)
     size, member = 1, next_member(scope, -1)

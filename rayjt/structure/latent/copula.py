@@ -59,7 +59,7 @@ class _Copula(ABC):
         raise gaussian.refuse_model()
 
     def _sweeps_on(self, graph: np.ndarray, states: Sequence[State], rng: np.random.Generator) -> Iterator[Position]:
-        state = states[rng.integers(len(states))]
+        state = states[int(rng.integers(len(states)))]
         latent, scatter = state["latent"].copy(), state["scatter"].copy()
         for position in gaussian.sweeps_on(graph, self._delta, self._rows, scatter, state["precision"], rng):
             self._redraw(position, latent, scatter)

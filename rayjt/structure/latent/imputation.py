@@ -8,7 +8,7 @@ from rayjt.jit import allocating, entry, helper
 from rayjt.structure.bits import list_members, random_unit
 from rayjt.structure.decomposable.chordal import size_of, take_most_joined
 from rayjt.structure.decomposable.counting import Cases, recode
-from rayjt.structure.general.loglinear import Potentials
+from rayjt.structure.general.loglinear import Tables
 
 
 class Gaps(NamedTuple):
@@ -91,15 +91,15 @@ def _redraw_column(
 
 
 @entry
-def impute_from(potentials: Potentials, levels: np.ndarray, codes: np.ndarray, gaps: Gaps, rng: np.ndarray) -> None:
+def impute_from(potentials: Tables, levels: np.ndarray, codes: np.ndarray, gaps: Gaps, rng: np.ndarray) -> None:
     """On any graph, given a distribution's potentials."""
     members = np.zeros(len(levels), np.int64)
     for v in range(len(levels)):
         rows = gaps.rows[gaps.start[v] : gaps.start[v + 1]]
         odds = np.full((len(rows), levels[v]), 1.0)
-        for c in range(len(potentials.cliques)):
-            if (potentials.cliques[c, v >> 6] >> (v & 63)) & 1:
-                clique = members[: list_members(potentials.cliques[c], members)]
+        for c in range(len(potentials.scopes)):
+            if (potentials.scopes[c, v >> 6] >> (v & 63)) & 1:
+                clique = members[: list_members(potentials.scopes[c], members)]
                 _multiply_in(potentials.values[potentials.start[c] :], clique, v, levels, codes, rows, odds)
         for gap in range(len(rows)):
             codes[v, rows[gap]] = _pick(odds[gap], rng)

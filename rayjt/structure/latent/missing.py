@@ -17,7 +17,7 @@ from rayjt.structure.decomposable.parameters import HyperDirichlet
 from rayjt.structure.decomposable.scores import prior_scores
 from rayjt.structure.general.categorical import Flips, describe
 from rayjt.structure.general.gaussian import generator_for
-from rayjt.structure.general.loglinear import Loglinear, fitted_potentials
+from rayjt.structure.general.loglinear import Loglinear, fit_graph
 from rayjt.structure.general.margins import Sample, fresh_salt, sample_of
 from rayjt.structure.latent.imputation import Gaps, impute_collapsed, impute_from
 from rayjt.structure.latent.rounds import ChordalChain, first_chordal_state, joined
@@ -75,7 +75,7 @@ class _Imputing(ABC):
         self, graph: np.ndarray, states: Sequence[State], rng: np.random.Generator, copies: int
     ) -> Loglinear:
         """Several completions side by side, each with its own α, have the mean of their means."""
-        filled = states[rng.integers(len(states))]["filled"]
+        filled = states[int(rng.integers(len(states)))]["filled"]
         chain = self._fillings(pack(graph), filled, rng.integers(2**63, size=1))
         settled = islice(chain, _SETTLING_SWEEPS, _SETTLING_SWEEPS + copies)
         codes = np.concatenate([self._completed(self._codes, filling) for filling in settled], axis=1)
@@ -159,5 +159,5 @@ class AnyGraphImputing(_Imputing):
         while True:
             weights = np.random.default_rng(rng.view(np.uint64)).gamma(sample.weights)
             resampled = sample._replace(weights=weights, total=weights.sum() + sample.alpha, salt=fresh_salt())
-            impute_from(fitted_potentials(resampled, graph, 1e-3), self._levels, sample.codes, self._gaps, rng)
+            impute_from(fit_graph(resampled, graph, 1e-3).potentials, self._levels, sample.codes, self._gaps, rng)
             yield sample.codes[self._cells]
