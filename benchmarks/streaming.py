@@ -32,8 +32,8 @@ def run() -> Iterator[Figure]:
     model = inputs.network("alarm")
     with tempfile.TemporaryDirectory() as name:
         cases, one, two = (Path(name, file) for file in ("cases.csv", "one.csv", "two.csv"))
-        _write_cases(model, _PIECE_ROWS, cases)
-        _predict(cases, one, "--query", QUERIED)
+        cases.write_text("HR\nLOW\n")
+        start_up = min(_predict(cases, one, "--query", QUERIED)[0] for _ in range(3))
         _write_cases(model, _FEWER_ROWS, cases)
         for engine in ("off", "local"):
             measured = _predict(cases, one, "--ray", engine, "--workers", "2")
@@ -48,6 +48,8 @@ def run() -> Iterator[Figure]:
         yield at_least(
             "predict, two workers over one", alone / together, 1.8, f"{duration(alone)}, {duration(together)}"
         )
+        detail = f"less {duration(start_up)} each, the time for a table of one row"
+        yield at_least("The same, start-up aside", (alone - start_up) / (together - start_up), None, detail)
         with open(two, "rb") as file:
             rows = sum(block.count(b"\n") for block in iter(lambda: file.read(1 << 24), b"")) - 1
         is_same = filecmp.cmp(one, two, shallow=False)
