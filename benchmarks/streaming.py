@@ -12,6 +12,7 @@ import os
 import sys
 import tempfile
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -35,9 +36,9 @@ def run() -> Iterator[Figure]:
         cases.write_text("HR\nLOW\n")
         start_up = min(_predict(cases, one, "--query", QUERIED)[0] for _ in range(3))
         _write_cases(model, _FEWER_ROWS, cases)
-        for engine in ("off", "local"):
-            measured = _predict(cases, one, "--ray", engine, "--workers", "2")
-            yield _memory(f"all marginals, two workers, `--ray {engine}`", _FEWER_ROWS, *measured)
+        yield _memory("all marginals, two workers", _FEWER_ROWS, *_predict(cases, one, "--workers", "2"))
+        on_ray = _predict(cases, one, "--workers", "2", "--ray", "local")
+        yield replace(_memory("the same with `--ray local`", _FEWER_ROWS, *on_ray), target="", met=None)
         one.unlink()
         _write_cases(model, ROWS, cases)
         with one_core():

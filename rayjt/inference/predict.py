@@ -18,6 +18,8 @@ from rayjt.inference.predict_repeats import score_distinct
 from rayjt.model.network import Model
 from rayjt.report.progress import Progress
 from rayjt.runtime.pool import Pool
+from rayjt.runtime.resources import usable_cores
+from rayjt.runtime.session import choose_target
 
 if TYPE_CHECKING:
     from rayjt.inference.calibrator import Calibrator
@@ -36,6 +38,8 @@ _CHUNK_SECONDS = 0.5
 _SECONDS_PER_CELL = 2e-8
 #: Once arithmetic is this many times the cost of the text, only the arithmetic is worth spreading.
 _COSTLY = 30
+#: Printing floats holds the GIL, which this many threads can still share.
+_FEW_THREADS = 4
 
 
 class _FileJob(NamedTuple):
@@ -46,6 +50,15 @@ class _FileJob(NamedTuple):
     schema: pa.Schema
     results: int
     encoding: Encoding
+
+    @property
+    def width(self) -> int:
+        """The size of a row, in cells of input."""
+        return len(self.schema) + (_CELLS_PER_NUMBER - 1) * self.results
+
+    @property
+    def is_costly(self) -> bool:
+        return bool(self.scorer.seconds_per_row > _COSTLY * self.width * _SECONDS_PER_CELL)
 
 
 class _Tally(NamedTuple):
@@ -87,7 +100,7 @@ def predict_frame(
     scorer = calibrator.case_scorer(observed, columns.query, len(cases))
     results = len(columns.results)
     progress = calibrator.options.progress or (lambda *_: None)
-    with _pool(calibrator) as pool:
+    with Pool(calibrator.options.ray, calibrator.options.workers) as pool:
         spread = partial(_score_spread, pool, scorer, results, lambda done: progress(_STAGE, done, len(cases)), 0.0)
         scores = score_distinct(spread, codes if is_used.all() else codes[is_used], scorer.seconds_per_row, results)
     _Tally.of(codes, scores).note()
@@ -111,7 +124,7 @@ def predict_file(
         scorer = calibrator.case_scorer(list(columns.evidence.values()), columns.query, reader.expected_rows())
         fields = [*reader.schema, *(pa.field(name, pa.float64()) for name in columns.results)]
         job = _FileJob(evidence, scorer, pa.schema(fields, reader.schema.metadata), len(columns.results), encoding)
-        with _pool(calibrator) as pool:
+        with _file_pool(job, calibrator.options.ray, calibrator.options.workers) as pool:
             pieces = _pieces(job, reader, pool, calibrator.options.progress)
             write_pieces(pieces, job.schema, encoding, output, [cases])
 
@@ -120,8 +133,11 @@ def _evidence_columns(model: Model, names: Sequence[str], matched: dict[int, str
     return [EvidenceColumn(at, names[at], Labels(v, model.states[v])) for at, v in matched.items()]
 
 
-def _pool(calibrator: "Calibrator") -> Pool:
-    return Pool(ray=calibrator.options.ray, workers=calibrator.options.workers)
+def _file_pool(job: _FileJob, ray: str | None, workers: int | None) -> Pool:
+    """On a few cores a local Ray would stream with four times the memory of threads, so it does not start unasked."""
+    if not job.is_costly and (workers or usable_cores()) <= _FEW_THREADS:
+        ray = choose_target(ray, predicted_seconds=0)
+    return Pool(ray, workers)
 
 
 def _rows_in_memory(cells_per_row: int) -> int:
@@ -161,12 +177,10 @@ def _pieces(job: _FileJob, reader: TableReader, pool: Pool, progress: Progress |
         if progress:
             progress(_STAGE, total.rows + more, max(total.rows + more, reader.expected_rows()))
 
-    width = len(reader.schema) + _CELLS_PER_NUMBER * job.results
-    arithmetic = job.scorer.seconds_per_row
-    text = width * _SECONDS_PER_CELL
-    seconds = reader.expected_rows() * (arithmetic + text) / pool.workers
+    width, arithmetic = job.width, job.scorer.seconds_per_row
+    seconds = reader.expected_rows() * (arithmetic + width * _SECONDS_PER_CELL) / pool.workers
     scored: Iterator[tuple[Piece, _Tally]]
-    if arithmetic > _COSTLY * text:
+    if job.is_costly:
         # Long chunks find more repeats; their distinct cases are then dealt out a few at a time.
         spread = partial(_score_spread, pool, job.scorer, job.results, show, seconds)
         scored = (_score_chunk(job, chunk, spread) for chunk in reader.chunks(_rows_in_memory(width)))

@@ -178,6 +178,15 @@ def test_chunks_spread_over_ray(local_ray, asia, tmp_path, monkeypatch):
     assert not (tmp_path / "failed.csv").exists()
 
 
+def test_a_long_stream_on_two_cores_starts_no_ray(no_ray, asia, tmp_path, monkeypatch):
+    monkeypatch.setattr(predict, "_SECONDS_PER_CELL", 100.0)
+    monkeypatch.setattr("rayjt.runtime.tasks.RayTasks", lambda *_: pytest.fail("Ray was started"))
+    cases = random_cases(asia.model, 5)
+    with rayjt.Calibrator(asia.model, workers=2) as calibrator:
+        calibrator.predict_file(write_csv(tmp_path / "cases.csv", asia.model, cases), tmp_path / "scored.parquet")
+    assert_equals_calibrate(asia, cases, pq.read_table(tmp_path / "scored.parquet"))
+
+
 def test_the_command(tmp_path, capfd):
     path = tmp_path / "patients.csv"
     path.write_text('name,Smoke ,lung,tub,either\n"Doe, J",yes,no,,\nRoe,,?!,yes,no\n')
