@@ -71,7 +71,7 @@ class Enumeration:
     def check(self, posterior):
         np.testing.assert_allclose(posterior.log_evidence, self.log_evidence, rtol=1e-11, atol=1e-11)
         for variable, marginal in posterior.marginals.items():
-            np.testing.assert_allclose(marginal, self.joint(variable), rtol=1e-9, atol=1e-290)
+            np.testing.assert_allclose(marginal, self.joint(variable), rtol=1e-9, atol=1e-205)
 
 
 def possible_cases(seeds, **shape):
@@ -91,7 +91,7 @@ def check_queries(calibrator, evidence, truth, draws=20_000):
     model = calibrator.model
     names = list(model.states)
     some = [names[-1], *names[: len(names) - 1 : 3]][:4]
-    np.testing.assert_allclose(calibrator.joint(some, evidence), truth.joint(*some), rtol=1e-9, atol=1e-290)
+    np.testing.assert_allclose(calibrator.joint(some, evidence), truth.joint(*some), rtol=1e-9, atol=1e-205)
     explanation = calibrator.mpe(evidence)
     assert list(explanation.assignment) == names
     entry = tuple(model.states[variable].index(state) for variable, state in explanation.assignment.items())

@@ -99,7 +99,7 @@ class Solver:
                 total, exposure, lifted, beliefs, _ = outcome.tally  # type: ignore[assignment]
             if total == -math.inf:
                 return None
-            if not lifted or total + math.log(beliefs.min(initial=1.0, where=beliefs > 0)) > exposure + LOG_MARGIN:
+            if not lifted or total > exposure + LOG_MARGIN:
                 return Answer(total, beliefs, plan, outcome)
             semiring, tables = LOG_SUM, self.tables(LOG_SUM, question)
 

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from rayjt.jit import entry
-from rayjt.kernel.elements import LANES, element_of, fetch, if_above, larger, log, put, put_run
+from rayjt.kernel.elements import LANES, element_of, fetch, if_above, larger, put, put_run
 from rayjt.kernel.execute import Workspace, begin_step, emit, exposure, indexed_step, load
 from rayjt.kernel.program import Program
 from rayjt.kernel.semiring import LOG_MARGIN, SumProduct, level_of
@@ -41,11 +41,8 @@ def run_cases(
             put(space.levels, step["out"], level_of(semiring, peak))
             lifts = larger(lifts, lift)
         total = emit(semiring, program, variables, space, beliefs)
-        smallest = element_of(beliefs, 1.0)
         for row in range(len(beliefs)):
-            belief = fetch(beliefs, row)
-            smallest = if_above(belief, 0.0, if_above(belief, smallest, smallest, belief), smallest)
-            put_run(results[row + 1], first, if_above(total, -math.inf, belief, math.nan))
+            put_run(results[row + 1], first, if_above(total, -math.inf, fetch(beliefs, row), math.nan))
         doubt = if_above(lifts, 0.0, exposure(semiring, program, space) + LOG_MARGIN, -math.inf)
-        checked = if_above(doubt, total + log(smallest), math.nan, total)
+        checked = if_above(doubt, total, math.nan, total)
         put_run(results[0], first, if_above(total, -math.inf, checked, total))

@@ -169,13 +169,16 @@ def _offsets(
 
 @inlined
 def _decode(drawing: Drawing, chosen: np.ndarray, summed: np.ndarray) -> None:
-    for place in range(len(summed) - 1, -1, -1):
+    for place in range(len(summed) - 1, 0, -1):
         states, size = drawing.picked[summed[place]], drawing.sizes[summed[place]]
-        inverse = 1.0 / size if place else 0.0
+        inverse = 1.0 / size
         for case in range(len(chosen)):
             rest = int((fetch(chosen, case) + 0.5) * inverse)
             put(states, case, fetch(chosen, case) - rest * size)
             put(chosen, case, rest)
+    states = drawing.picked[summed[0]]
+    for case in range(len(chosen)):
+        put(states, case, fetch(chosen, case))
 
 
 @allocating
@@ -207,11 +210,19 @@ def _choose(semiring: Semiring, sums: np.ndarray, first: int, count: int, counte
     if not is_a(semiring, MaxSum):
         share = _uniform(counter)
         threshold = times(semiring, threshold, share if is_a(semiring, SumProduct) else log(share))
-    while count > 1:
+    while count > 4:
         half = count >> 1
         low += half * (fetch(sums, low + half - 1) < threshold)
         count -= half
-    return low - first
+    # Counting has no branch to mispredict. The last sum is never below the threshold, so it may be read again.
+    below = fetch(sums, low) < threshold
+    return (
+        low
+        - first
+        + below
+        + (fetch(sums, low + min(1, count - 1)) < threshold)
+        + (fetch(sums, low + min(2, count - 1)) < threshold)
+    )
 
 
 @inlined

@@ -3,8 +3,9 @@
 A table stands for its entries times a scale. Its level is the magnitude of its largest entry, and each step divides
 by its inputs' levels. Scales and levels are logarithms: binary in `SumProduct`, natural in the other two.
 
-In `SumProduct` no entry underflows: one that is not zero is lifted to `FLOOR`. Zeros therefore stay exact and results
-are upper bounds, whose excess `execute.exposure` bounds in turn. Where it could matter, the work is redone in `LogSum`.
+In `SumProduct` one is stored as `ONE`, so that a table can span 930 bits and products still stay in range. No entry
+underflows: one that is not zero is lifted to `FLOOR`. Zeros therefore stay exact and results are upper bounds, whose
+excess `execute.exposure` bounds in turn. Where it could matter, the work is redone in `LogSum`.
 """
 
 import math
@@ -13,15 +14,18 @@ from typing import NamedTuple
 from rayjt.jit import inlined
 from rayjt.kernel.elements import Element, exp, exponent, if_above, is_a, larger, log, power_of_two
 
-FLOOR = 2.0**-480
-#: Lifting is harmless to a result whose logarithm is above the exposure plus this. Of the floor's 480 bits,
-#: 110 cover the sizes, levels and count of the tables, and 50 are the accuracy that is kept.
-LOG_MARGIN = -320 * math.log(2)
+ONE_BITS = 430
+ONE, FLOOR = 2.0**ONE_BITS, 2.0**-500
+#: Lifting is harmless if the total's logarithm is above the exposure plus this. Of the 930 bits, 110 cover the sizes,
+#: levels and count of the tables, and 710 keep 50 bits of every probability above 1e-198.
+LOG_MARGIN = -110 * math.log(2)
+#: A lower level would need a factor beyond the range of floats.
+_LEAST_PEAK = 2.0**-250
 
 
 class SumProduct(NamedTuple):
     zero: float = 0.0
-    one: float = 1.0
+    one: float = ONE
     log_base: float = math.log(2)
 
 
@@ -61,14 +65,14 @@ def plus(semiring: Semiring, a: Element, b: Element) -> Element:
 @inlined
 def level_of(semiring: Semiring, peak: Element) -> Element:
     if is_a(semiring, SumProduct):
-        return exponent(larger(peak, FLOOR))
+        return exponent(larger(peak, _LEAST_PEAK)) - ONE_BITS
     return if_above(peak, -math.inf, peak, 0.0)
 
 
 @inlined
 def inverse_of(semiring: Semiring, level: Element) -> Element:
-    """The factor that brings a table of this level to about one."""
-    return power_of_two(0.0 - level) if is_a(semiring, SumProduct) else 0.0 - level
+    """The factor that brings a product of two tables, whose levels add up to this, to about one."""
+    return power_of_two(-ONE_BITS - level) if is_a(semiring, SumProduct) else 0.0 - level
 
 
 @inlined
@@ -88,4 +92,4 @@ def linear(semiring: Semiring, value: Element) -> Element:
 
 @inlined
 def logarithm(semiring: Semiring, value: Element) -> Element:
-    return log(value) if is_a(semiring, SumProduct) else value
+    return log(value * (1 / ONE)) if is_a(semiring, SumProduct) else value

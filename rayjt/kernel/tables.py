@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rayjt.kernel.semiring import FLOOR, Semiring, SumProduct
+from rayjt.kernel.semiring import FLOOR, ONE_BITS, Semiring, SumProduct
 
 
 class Tables(NamedTuple):
@@ -23,7 +23,7 @@ def prepare(semiring: Semiring, values: np.ndarray, start: np.ndarray) -> Tables
         with np.errstate(divide="ignore"):
             return Tables(np.log(values), start, np.zeros(len(exponents)), False)
     with np.errstate(under="ignore"):
-        scaled = np.ldexp(values, np.repeat(-exponents, start[1:] - start[:-1]))
+        scaled = np.ldexp(values, np.repeat(ONE_BITS - exponents, start[1:] - start[:-1]))
     low = (scaled < FLOOR) & (values > 0)
     scaled[low] = FLOOR
     return Tables(scaled, start, exponents.astype(np.float64), bool(low.any()))

@@ -11,10 +11,10 @@ from rayjt.kernel.draw import Drawing, draw
 from rayjt.kernel.execute import Workspace, fits, new_workspace
 from rayjt.kernel.matrix import run_steps
 from rayjt.kernel.program import MATRIX
-from rayjt.kernel.semiring import MaxSum, SumProduct
+from rayjt.kernel.semiring import ONE, MaxSum, SumProduct
 from rayjt.plan.schedule import COLLECT, Task
 from rayjt.runtime.job import Draws, Part, Tally, combine, winners
-from rayjt.runtime.messages import Outbox, Piece, assemble
+from rayjt.runtime.messages import Outbox, Piece, add_into, assemble
 from rayjt.runtime.resources import one_blas_thread
 
 #: A message is a list of pieces, except that a job which draws sends assignments down.
@@ -138,7 +138,7 @@ class _Shard:
         root, states = self.program.root, dict(zip(self.part.kept, given))
         weights = self._view(root)[tuple(states[v] for v in self.part.kept if v not in self.fixed)]
         with np.errstate(divide="ignore"):
-            weights = np.log(weights) if isinstance(self.semiring, SumProduct) else weights
+            weights = np.log(weights / ONE) if isinstance(self.semiring, SumProduct) else weights
         weights = np.full(self.part.job.draws, weights + self.space.scales[root] * self.semiring.log_base)
         for variable in states.keys() & self.fixed.keys():
             weights[states[variable] != self.fixed[variable]] = -math.inf
@@ -176,10 +176,7 @@ class _Shard:
 
     def _send(self, outbox: Outbox, table: int) -> None:
         """Send a table with its level moved into its scale, since the receiver takes its level to be zero."""
-        level, values = float(self.space.levels[table]), self._view(table).copy()
-        if isinstance(self.semiring, SumProduct):
-            level = min(level, 0.0)
-            values *= 2.0**-level
-        else:
-            values -= level
+        level, source = float(self.space.levels[table]), self._view(table)
+        values = np.full(source.shape, self.semiring.zero)
+        self.lifted |= add_into(self.semiring, values, source, -level)
         outbox.add(self.fixed, values, float(self.space.scales[table]) + level)

@@ -35,7 +35,7 @@ def assemble(
 
 
 def add_into(semiring: Semiring, target: np.ndarray, source: np.ndarray, shift: float) -> bool:
-    """Add `source`, scaled down by `shift`, to `target`. Returns whether an entry was lifted."""
+    """Add `source`, scaled by the logarithm `shift`, to `target`. Returns whether an entry was lifted."""
     if not isinstance(semiring, SumProduct):
         (np.maximum if isinstance(semiring, MaxSum) else np.logaddexp)(target, source + shift, out=target)
         return False
@@ -44,6 +44,8 @@ def add_into(semiring: Semiring, target: np.ndarray, source: np.ndarray, shift: 
         return False
     with np.errstate(under="ignore"):
         target += source * 2.0**shift
+    if shift > 0:
+        return False
     low = (target < FLOOR) & (source > 0)
     np.copyto(target, FLOOR, where=low)
     return bool(low.any())

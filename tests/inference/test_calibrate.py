@@ -18,7 +18,7 @@ def test_random_models_agree_with_enumeration(placement):
 
 
 @pytest.mark.parametrize("placement", ["packed", "clique"])
-@pytest.mark.parametrize("spread", [40, 150, 400])
+@pytest.mark.parametrize("spread", [40, 200, 400])
 def test_entries_far_beyond_the_range_of_floats_keep_their_relative_accuracy(spread, placement):
     for model, evidence, truth in possible_cases(range(30), spread=spread, zeros=0.05):
         truth.check(Calibrator(model, ray="off", placement=placement).calibrate(evidence))

@@ -27,7 +27,7 @@ def test_recorded_answers(path):
             errors = [
                 abs(posterior[v][s] - p) for v, marginal in case["marginals"].items() for s, p in marginal.items()
             ]
-            assert max(errors) <= tolerance
+            assert all(error <= tolerance for error in errors)
             if "log_mpe" in case:
                 found = calibrator.mpe(case["evidence"]).log_probability
                 assert found == pytest.approx(case["log_mpe"], rel=tolerance, abs=tolerance)
