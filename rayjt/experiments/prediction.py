@@ -23,6 +23,8 @@ def predict_seconds(calibrator: Calibrator, evidence: Evidence | None, workers: 
         nodes = [machines.nodes[w % cores] + w // cores * (max(machines.nodes) + 1) for w in range(workers)]
         machines = machines._replace(nodes=tuple(nodes))
         plan = solver.planner.maker.on(machines).divide(plan.scene, plan.searched, calibrator.base.settings.effort)
+    if plan.is_direct:
+        return min(calibrator.calibrate(evidence).run.seconds for _ in range(3)), int(plan.searched.work.sum())
     job = Job(SUM_PRODUCT, solver.hard(question).states, beliefs=solver.size)
     opening = _opening(plan, runner.machines.nodes)
     for _ in range(2):
@@ -34,7 +36,7 @@ def predict_seconds(calibrator: Calibrator, evidence: Evidence | None, workers: 
     ]
     actor_each = calibrator.options.placement == "clique"
     played = schedule(regions, machines._replace(links=runner.measure_links()), actor_each)
-    return regions[0].tree.seconds if plan.is_direct else played.seconds, int(plan.searched.work.sum())
+    return played.seconds, int(plan.searched.work.sum())
 
 
 def _opening(plan: Plan, nodes: tuple[int, ...]) -> Schedule:

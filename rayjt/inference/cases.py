@@ -12,7 +12,7 @@ from rayjt.kernel.cases import run_cases
 from rayjt.kernel.elements import LANES, aligned
 from rayjt.kernel.execute import new_workspace
 from rayjt.kernel.semiring import SUM_PRODUCT
-from rayjt.model.network import Model
+from rayjt.model.pruning import relevant_part
 from rayjt.plan import costs
 from rayjt.plan.layout import ONLY_INDEXED
 from rayjt.plan.steps import COMPLETE, NEEDED
@@ -31,7 +31,7 @@ class CaseScorer:
 
     def __init__(self, calibrator: "Calibrator", observed: Sequence[str], query: Sequence[str], rows: int) -> None:
         machines, options = calibrator.base.settings.machines, calibrator.options
-        self._model = _relevant(calibrator.model, [*observed, *query])
+        self._model = relevant_part(calibrator.model, [*observed, *query])
         self._variables = np.array([self._model.index[variable] for variable in observed], np.int64)
         self._queried = [self._model.index[variable] for variable in query]
         memory = max(int(machines.memory / machines.crowd), 1)
@@ -39,33 +39,46 @@ class CaseScorer:
         self._own = threading.local()
         solver = self._solver()
         self._size, self._tables = solver.size, solver.tables(SUM_PRODUCT, Question((), self._variables, {}))
-        self._program, self.seconds_per_row = None, solver.planner.maker.seconds
+        self._planning = solver.planner.maker.seconds
         plan = solver.planner.maker.for_cases(self._variables, rows / LANES)
+        self._program, self._vector_seconds = None, math.inf
         if plan and 3 * 8 * LANES * plan.tree.stored < min(memory, _MOST_VECTOR_BYTES):
-            seconds = costs.PASSES * (
-                _LANE_SECONDS * plan.multiply_adds + costs.STEP_SECONDS / LANES * len(plan.tree.work)
+            steps = len(plan.tree.work)
+            self._vector_seconds = costs.PASSES * (
+                _LANE_SECONDS * plan.multiply_adds + costs.STEP_SECONDS * steps / LANES
             )
-            if seconds < 4 * self.seconds_per_row:
-                # Going back to every table is what lets a case whose entries were lifted still be trusted.
-                reach = COMPLETE if self._tables.lifted or 2 * len(query) >= len(self._model.variables) else NEEDED
-                self._program, self.seconds_per_row = plan.program(0, reach, ONLY_INDEXED), seconds
+            # Going back to every table is what lets a case whose entries were lifted still be trusted.
+            reach = COMPLETE if self._tables.lifted or 2 * len(query) >= len(self._model.variables) else NEEDED
+            self._program = plan.program(0, reach, ONLY_INDEXED)
+        #: About the most that a case takes. Its own evidence may make it much cheaper.
+        self.seconds_per_row = min(self._vector_seconds, self._planning + min(plan.seconds if plan else 1.0, 1.0))
 
     def __call__(self, codes: np.ndarray) -> np.ndarray:
         count = codes.shape[1]
         results = np.empty((1 + self._size, -(-count // LANES) * LANES))
-        if self._program is None:
-            results[0] = math.nan
-        else:
+        if self._program is not None and self._vectors_pay(codes):
             space, evidence, beliefs = self._scratch()
-            run_cases(
-                SUM_PRODUCT, self._program, self._tables, self._variables, codes, space, evidence, beliefs, results
-            )
+            arguments = self._program, self._tables, self._variables, codes, space, evidence, beliefs, results
+            run_cases(SUM_PRODUCT, *arguments)
+        else:
+            results[0] = math.nan
         for case in np.flatnonzero(np.isnan(results[0, :count])).tolist():
-            states = np.full(len(self._model.variables), -1)
-            states[self._variables] = codes[:, case]
-            answer = self._solver().beliefs(Question(tuple(np.flatnonzero(states >= 0).tolist()), states, {}))
+            answer = self._solver().beliefs(self._question(codes[:, case]))
             results[0, case], results[1:, case] = answer[:2] if answer else (-math.inf, math.nan)
         return results[:, :count]
+
+    def _vectors_pay(self, codes: np.ndarray) -> bool:
+        """Whether the one program beats a plan for each case's own evidence, judging by a few of the cases."""
+        if self._vector_seconds < self._planning:
+            return True
+        plans = [self._solver().plan(self._question(case)) for case in codes.T[:: codes.shape[1] // 3 + 1]]
+        alone = self._planning + 2 * sum(plan.seconds for plan in plans if plan) / len(plans)
+        return self._vector_seconds * max(LANES / codes.shape[1], 1) < alone
+
+    def _question(self, case: np.ndarray) -> Question:
+        states = np.full(len(self._model.variables), -1)
+        states[self._variables] = case
+        return Question(tuple(np.flatnonzero(states >= 0).tolist()), states, {})
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_own"}
@@ -88,20 +101,3 @@ class CaseScorer:
             self._own.scratch = space, aligned(len(self._model.variables)), aligned(self._size)
             self._own.scratch[-1].fill(0)
         return self._own.scratch  # type: ignore[no-any-return]
-
-
-def _relevant(model: Model, wanted: Sequence[str]) -> Model:
-    """A Bayesian network without the variables that none of `wanted` descends from: their tables sum to one."""
-    if not wanted or not model.is_normalised:
-        return model
-    needed, waiting = set(), list(wanted)
-    while waiting:
-        variable = waiting.pop()
-        if variable not in needed:
-            needed.add(variable)
-            waiting += model.parents[variable]
-    if len(needed) == len(model.variables):
-        return model
-    states = {variable: labels for variable, labels in model.all_states.items() if variable in needed}
-    factors = [factor for factor in model.factors if factor.variables[-1] in needed]
-    return Model(states, factors, directed=True, hidden=model.hidden & needed)
