@@ -4,7 +4,7 @@
 #   eval "$(cluster/local.sh start [NODES [CORES_A_NODE [NODE_OPTION ...]]])"
 #   eval "$(cluster/local.sh stop)"
 #
-# PYTHON names an interpreter that has rayjt[jobs]. JOBS_PORT is 8265 unless set.
+# PYTHON names an interpreter that has rayjt and its jobs extra. JOBS_PORT is 8265 unless set.
 set -euo pipefail
 
 python=${PYTHON:-python3}

@@ -2,7 +2,7 @@
 #
 #   kubectl apply -f cluster/rayjob.yaml
 #
-# Set the image (one with rayjt[jobs] installed), the claim that holds your files, and the entrypoint.
+# Set the image (one with rayjt and its jobs extra), the claim that holds your files, and the entrypoint.
 # This manifest was checked field by field against KubeRay's ray.io/v1 API types. It has not been run.
 apiVersion: v1
 kind: ConfigMap

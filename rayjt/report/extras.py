@@ -8,14 +8,14 @@ _EXTRAS = {"matplotlib": "plot", "arviz": "arviz", "aiohttp": "jobs"}
 def require(library: str) -> None:
     """Fail now, by the extra's name, if an optional library is missing. It is not imported."""
     if importlib.util.find_spec(library) is None:
-        raise ModuleNotFoundError(_advice(library), name=library)
+        raise ModuleNotFoundError(install_advice(library), name=library)
 
 
 def explain_missing(error: ModuleNotFoundError) -> str:
     library = (error.name or "").partition(".")[0]
-    return _advice(library) if library in _EXTRAS else str(error)
+    return install_advice(library) if library in _EXTRAS else str(error)
 
 
-def _advice(library: str) -> str:
+def install_advice(library: str) -> str:
     extra = _EXTRAS[library]
-    return f"This needs {library}, which comes with the {extra!r} extra. Install rayjt again as 'rayjt[{extra}]'."
+    return f"This needs {library}, which comes with the {extra!r} extra. In a clone of rayjt: pip install '.[{extra}]'"

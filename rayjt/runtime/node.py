@@ -21,6 +21,7 @@ from typing import Any
 
 from rayjt import jit
 from rayjt.model.errors import Error
+from rayjt.report.extras import install_advice
 from rayjt.runtime.connection import reach
 from rayjt.runtime.resources import parse_size, usable_cores, usable_memory
 
@@ -195,7 +196,7 @@ def _start(options: argparse.Namespace, folder: Path) -> Any:
     if not options.jobs_port:
         utils.get_dashboard_dependency_error = lambda: ImportError("not wanted")  # Selects the minimal agent.
     elif utils.get_dashboard_dependency_error():
-        raise Error("the job server needs an extra: pip install 'rayjt[jobs]'.")
+        raise Error(install_advice("aiohttp"))
     is_head = options.join is None
     memory, object_store = _divide_memory(options)
     parameters = RayParams(

@@ -88,7 +88,7 @@ def test_an_input_is_never_replaced(rayjt_command, option):
 def test_a_missing_extra_is_named_before_the_work(rayjt_command, monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib", None)
     status, out, err = rayjt_command("scale example:grid-5 --workers 1 --plot out.png")
-    assert (status, out) == (1, "") and "rayjt[plot]" in err
+    assert (status, out) == (1, "") and "pip install '.[plot]'" in err
 
 
 def test_an_unexpected_error_has_a_traceback_only_on_request(capfd, monkeypatch):
