@@ -2,7 +2,7 @@
 
 Gaussian truths are cycles, lattices and random graphs. `bdgraph` makes its default 5,000 iterations, and the F1 of
 its edges with probability over one half is the mark. Its time is that of the shortest run, halving from there, that
-still reaches the mark. With 150 variables a default run takes minutes, so it makes 1,500 iterations; the mark is then
+still reaches the mark. With 150 variables a default run takes minutes, so it makes 1,000 iterations; the mark is then
 raised to within 0.01 of where rayjt settles, and a run that falls short is a lower bound. rayjt's time is the median
 over three seeds of the first whole `rayjt.learn` call that reaches the mark, with one chain as BDgraph has, and its
 compiled code loaded. On the survey each side makes six independent runs, half of each burn-in; effective samples are
@@ -38,7 +38,7 @@ def run() -> Iterator[Figure]:
         if not bdgraph.is_installed():
             yield Figure("against BDgraph", "not run", detail="R and BDgraph are not installed")
             return
-        for count, rows, iterations in ((50, 300, DEFAULT_ITERATIONS), (150, 500, 1500)):
+        for count, rows, iterations in ((50, 300, DEFAULT_ITERATIONS), (150, 500, 1000)):
             for name, data in _truths(count, rows).items():
                 yield _compare(f"{name}, {count} variables", data, iterations)
         yield _survey()
@@ -93,7 +93,7 @@ def _compare(name: str, data: Simulated, iterations: int) -> Figure:
         scores = f"bdgraph has {last:.3f} after {iterations:,} iterations, and rayjt {settled:.3f} after a second"
         mark = last if iterations == DEFAULT_ITERATIONS else max(last, settled - 0.01)
         while last >= mark and iterations > 20 and f1((half := attempt(iterations // 2)).answer, data.truth) >= mark:
-            iterations, best = iterations // 2, half
+            iterations, best = iterations // 2, min(best, half, key=lambda done: done.seconds)
     ours = statistics.median(_our_seconds(data, mark, seed) for seed in range(3))
     if not np.isfinite(ours):
         return Figure(what, "not reached", "at least 10x", False, scores)

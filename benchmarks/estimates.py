@@ -1,8 +1,9 @@
 """The errors of the scores that are estimates, and the drift behind the survey's recorded edge probabilities.
 
 The G-Wishart ratio is compared, for absent edges, with a Monte Carlo value from draws of the prior. Laplace's
-approximation is compared with exact scores, where they exist: on decomposable graphs. The drift is that of Hoff's
-sampler as it is usually run, with nothing to hold the scale of the latent columns. No figure here is a timing.
+approximation is compared with exact scores, where they exist, and with importance sampling on a 4-cycle. The drift is
+that of Hoff's sampler as it is usually run, with nothing to hold the scale of the latent columns. No figure here is a
+timing.
 """
 
 import json
@@ -15,7 +16,8 @@ from itertools import combinations, islice
 import networkx as nx
 import numba
 import numpy as np
-from scipy.special import gammaln
+from scipy.special import gammaln, log_softmax, logsumexp
+from scipy.stats import multivariate_t
 
 import rayjt
 from benchmarks.record import CORPUS, Figure
@@ -42,6 +44,7 @@ def run() -> Iterator[Figure]:
     yield Figure("marks: largest error of an edge's probability", f"{gap:.4f}", "at most 0.01", gap <= 0.01)
     for alpha in (1, 16):
         yield from _laplace_errors(alpha)
+        yield _closing_a_cycle(alpha)
     survey = learn(DATA / "survey.csv", graphs="all", delta=7, max_error=0.01).edge_probability
     gap, detail = _gap(survey, "survey.copula.json"), f"{survey.sum() / 2:.1f} edges on average"
     yield Figure("survey: largest gap to BDgraph's recorded run", f"{gap:.2f}", "at most 0.08", gap <= 0.08, detail)
@@ -118,6 +121,22 @@ def _laplace_errors(alpha: float) -> Iterator[Figure]:
     yield Figure(f"{what}: log Bayes factor of an edge", ", ".join(by_size), detail="with 0, 1, 2 common neighbours")
     exact, estimated = (learn(data, alpha=alpha, potential=each).edge_probability for each in (None, error))
     yield Figure(f"{what}: largest change in an edge's probability", f"{np.abs(exact - estimated).max():.2f}")
+
+
+def _closing_a_cycle(alpha: float) -> Figure:
+    """With many rows only the prior's integral is in error. Its mode is the uniform distribution, at θ = 0."""
+    spins = 2.0 * np.array(list(np.ndindex(2, 2, 2, 2))) - 1
+    errors = []
+    for edges in (3, 4):
+        design = np.hstack([spins, (spins * np.roll(spins, -1, axis=1))[:, :edges]])
+        size = design.shape[1]
+        proposal = multivariate_t(shape=np.eye(size) * (1 + 3 / alpha) / alpha, df=4, seed=0)
+        draws = proposal.rvs(1_000_000)
+        log_weights = alpha * log_softmax(draws @ design.T, axis=1).mean(axis=1) - proposal.logpdf(draws)
+        laplace = size / 2 * math.log(2 * math.pi / alpha) - alpha * math.log(16)
+        errors.append(logsumexp(log_weights) - math.log(len(draws)) - laplace)
+    what = f"Laplace, alpha {alpha}: log Bayes factor of the edge that closes a binary 4-cycle"
+    return Figure(what, f"{errors[1] - errors[0]:+.2f}", detail=f"of the path's own score, {errors[0]:+.2f}")
 
 
 def _drift() -> Iterator[Figure]:
