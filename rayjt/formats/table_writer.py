@@ -16,11 +16,9 @@ import pyarrow.compute as pc
 
 from rayjt.formats.atomic import AnyPath, replacing
 from rayjt.model.errors import InputError
+from rayjt.report.text import FORMULA, SIGNED_NUMBER
 
 FORMATS = ("csv", "tsv", "json", "parquet")
-#: Text that a spreadsheet would run gets an apostrophe in front. These cells are users' data on its way through,
-#: so what calls nothing, such as "-1,5" or "+44 20", is left as it is.
-_FORMULA = r"^=.|^[-+@].*[(|!]"
 _SEPARATORS = {"csv": ",", "tsv": "\t"}
 _FLOATS_IN_CACHE = 1 << 14
 _CACHED_BYTES = 64 << 20
@@ -177,14 +175,22 @@ def _as_text(name: str, column: pa.Array) -> pa.Array:
 
 def _quoted(column: pa.Array, separator: str) -> pa.Array:
     characters = _characters(column).to_pybytes()
-    if any(mark in characters for mark in b"=(|!"):
-        is_formula = pc.match_substring_regex(column, _FORMULA)
-        column = pc.if_else(is_formula, pc.binary_join_element_wise("'", column, ""), column)
+    if any(mark in characters for mark in b"-+=@"):
+        column = _spreadsheet_text(column)
     special = separator + '"\n\r'
     if any(mark in characters for mark in special.encode()):
         in_quotes = pc.binary_join_element_wise('"', pc.replace_substring(column, '"', '""'), '"', "")
         column = pc.if_else(pc.match_substring_regex(column, f"[{special}]"), in_quotes, column)
     return column
+
+
+def _spreadsheet_text(column: pa.Array) -> pa.Array:
+    """`report.text.spreadsheet_text`, for a whole column."""
+    is_formula = pc.match_substring_regex(column, FORMULA)
+    if not is_formula.true_count:
+        return column
+    is_formula = pc.and_not(is_formula, pc.match_substring_regex(column, SIGNED_NUMBER))
+    return pc.if_else(is_formula, pc.binary_join_element_wise("'", column, ""), column)
 
 
 def _characters(strings: pa.Array) -> pa.Buffer:

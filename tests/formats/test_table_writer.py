@@ -71,9 +71,11 @@ def test_a_lone_empty_cell_is_not_a_blank_line(tmp_path):
 
 
 def test_formulas_stay_text(tmp_path):
-    table = pa.table({"=A1": ["=1+1", "@SUM(A1)", "-5", "+", "a=b", "="]})
+    formulas = ["=1+1", "@SUM(A1)", "-2+3", "+A1", " =A1", "\t=A1"]
+    others = ["-5", "-1,5", "+44 20", "-inf", "+", "a=b", "="]
+    table = pa.table({"=A1": formulas + others})
     cells = [cell for (cell,) in read_text(write(table, tmp_path / "a.csv"))]
-    assert cells == ["'=A1", "'=1+1", "'@SUM(A1)", "-5", "+", "a=b", "="]
+    assert cells == ["'=A1", *("'" + formula for formula in formulas), *others]
 
 
 def test_standard_output(capfd):
