@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
-from rayjt.cli.options import Engine, Output, Problem, Query, Report, Trace, format_option, names
+from rayjt.cli.options import Engine, Output, Problem, Query, Report, Trace, format_option, names, queried
 from rayjt.cli.output import check_outputs, choose_format, write_csv, write_json, write_lines, write_text, write_trace
 from rayjt.model.errors import InputError, TooLarge
 from rayjt.report import terminal
@@ -52,8 +52,9 @@ def calibrate(
     with progress_bar() as progress:
         model, evidence = problem.load()
         groups = [_joint_variables(model, text) for text in joints or ()]
-        for variable in query or ():
-            model.number(variable)
+        query = queried(model, query)
+        if query and not (report or engine.order or model.stored_search):
+            model = _needed_part(model, [*query, *itertools.chain(*groups), *evidence])
         with engine.calibrator(model, progress) as calibrator:
             posterior = calibrator.calibrate(evidence)
             record = _record(posterior, query, groups)
@@ -75,7 +76,15 @@ def _joint_variables(model: "Model", text: str) -> list[str]:
     return variables
 
 
-def _record(posterior: "Posterior", query: list[str] | None, groups: list[list[str]]) -> Record:
+def _needed_part(model: "Model", variables: list[str]) -> "Model":
+    from rayjt.model.pruning import relevant_part
+
+    for variable in variables:
+        model.number(variable)
+    return relevant_part(model, variables)
+
+
+def _record(posterior: "Posterior", query: list[str], groups: list[list[str]]) -> Record:
     record, states = posterior.to_dict(), posterior.model.states
     if query:
         record["marginals"] = {variable: record["marginals"][variable] for variable in query}

@@ -150,6 +150,14 @@ def names(text: str) -> list[str]:
     ]
 
 
+def queried(model: "Model", given: list[str] | None) -> list[str]:
+    """The variables of `--query`. Text that is not one variable's name may be several, with commas between them."""
+    variables = [name for text in given or () for name in ([text] if text in model.states else names(text) or [text])]
+    for variable in variables:
+        model.number(variable)
+    return variables
+
+
 def _elimination_order(given: str) -> list[str]:
     import os
 

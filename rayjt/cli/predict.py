@@ -5,11 +5,11 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from rayjt.cli.options import Engine, ModelName, Output, format_option
+from rayjt.cli.options import Engine, ModelName, Output, format_option, queried
 from rayjt.cli.output import check_outputs
 from rayjt.report.progress import progress_bar
 
-FORMATS = ("csv", "tsv", "parquet", "json")
+FORMATS = ("csv", "tsv", "parquet", "json", "table")
 
 
 def predict(
@@ -38,8 +38,7 @@ def predict(
       rayjt predict example:asia patients.csv --query lung -o scored.csv
     """
     from rayjt.formats.files import load
-    from rayjt.inference.predict import predict_file
 
     check_outputs([output], [model_name, cases, *engine.inputs])
     with progress_bar() as progress, engine.calibrator(load(model_name), progress) as calibrator:
-        predict_file(calibrator, cases, output, query or None, keep or (), format_name and format_name.lower())
+        calibrator.predict_file(cases, output, queried(calibrator.model, query) or None, keep or (), format_name)

@@ -8,10 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from rayjt.cli.options import Engine, Output, Problem, Seed, format_option
-from rayjt.cli.output import check_outputs, write_lines
-from rayjt.model.errors import InputError
+from rayjt.cli.output import check_outputs
 from rayjt.report.progress import progress_bar
-from rayjt.report.text import columns
 
 if TYPE_CHECKING:
     import numpy as np
@@ -21,8 +19,6 @@ if TYPE_CHECKING:
     from rayjt.model.network import Model
 
 FORMATS = ("csv", "tsv", "parquet", "json", "table")
-#: Aligning columns needs every row at once.
-_MOST_ALIGNED_ROWS = 10_000
 _BLOCK_ROWS, _BLOCK_CELLS = 4096, 2**23
 
 
@@ -40,22 +36,15 @@ def sample(
     Example:
       rayjt sample example:asia -e xray=yes -n 1000 --seed 1 -o cases.csv
     """
-    from rayjt.formats.table_writer import choose_encoding
+    from rayjt.formats.table_writer import check_length, choose_encoding
 
-    format_name = format_name and format_name.lower()
-    encoding = None if format_name == "table" else choose_encoding(output, format_name)
-    if encoding is None and count > _MOST_ALIGNED_ROWS:
-        raise InputError(f"--format table shows at most {_MOST_ALIGNED_ROWS:,} cases. Write more as CSV or Parquet.")
+    encoding = choose_encoding(output, format_name)
+    check_length(count, encoding)
     check_outputs([output], problem.inputs + engine.inputs)
     with progress_bar(wanted=output is not None or not sys.stdout.isatty()) as progress:
         model, evidence = problem.load()
         with engine.calibrator(model, progress) as calibrator:
-            batches = calibrator.sample_batches(count, evidence, seed)
-            if encoding is None:
-                rows = (row for batch in batches for row in zip(*(batch[variable] for variable in model.states)))
-                write_lines(output, columns(list(model.states), rows, "<" * len(model.states)))
-            else:
-                _stream(model, batches, encoding, output)
+            _stream(model, calibrator.sample_batches(count, evidence, seed), encoding, output)
 
 
 def _stream(model: "Model", batches: Iterable["Samples"], encoding: "Encoding", output: Path | None) -> None:

@@ -1,7 +1,8 @@
-"""Write a table in pieces, as CSV, TSV, JSON or Parquet. `encode` does the slow part, on any thread or machine."""
+"""Write a table in pieces, as text or Parquet. `encode` does the slow part, on any thread or machine."""
 
 import gzip
 import itertools
+import math
 import os
 import sys
 from collections.abc import Iterable, Iterator
@@ -16,9 +17,11 @@ import pyarrow.compute as pc
 
 from rayjt.formats.atomic import AnyPath, replacing
 from rayjt.model.errors import InputError
-from rayjt.report.text import FORMULA, SIGNED_NUMBER
+from rayjt.report.text import FORMULA, SIGNED_NUMBER, columns
 
-FORMATS = ("csv", "tsv", "json", "parquet")
+FORMATS = ("csv", "tsv", "json", "parquet", "table")
+#: Aligning columns needs every row at once.
+_MOST_ALIGNED_ROWS = 10_000
 _SEPARATORS = {"csv": ",", "tsv": "\t"}
 _FLOATS_IN_CACHE = 1 << 14
 _CACHED_BYTES = 64 << 20
@@ -38,15 +41,22 @@ def choose_encoding(path: AnyPath | None, format: str | None = None) -> Encoding
     """The format that is given, else that of the path's extension, else CSV."""
     name = Path(path or "").name.lower()
     extension = Path(name.removesuffix(".gz")).suffix[1:]
-    format = format or {"pq": "parquet", "tab": "tsv", "": "csv"}.get(extension, extension)
+    format = (format or "").lower() or {"pq": "parquet", "tab": "tsv", "txt": "table", "": "csv"}.get(
+        extension, extension
+    )
     if format not in FORMATS:
         raise InputError(f"A table of cases cannot be written as {format!r}. Choose from {', '.join(FORMATS)}.")
     return Encoding(format, name.endswith(".gz") and format != "parquet")
 
 
+def check_length(rows: int, encoding: Encoding) -> None:
+    if encoding.format == "table" and rows > _MOST_ALIGNED_ROWS:
+        raise InputError(f"The table format shows at most {_MOST_ALIGNED_ROWS:,} cases. Write more as CSV or Parquet.")
+
+
 def encode(rows: pa.Table, encoding: Encoding) -> Piece:
     """Rows as a piece of a file. Floats keep every digit; NaN is an empty cell, and in JSON so is infinity."""
-    if encoding.format == "parquet":
+    if encoding.format in ("parquet", "table"):
         return rows
     if not len(rows):
         return b""
@@ -73,6 +83,8 @@ def write_pieces(
             pieces = _writing_behind(pieces, file)
         if encoding.format == "parquet":
             _write_parquet(pieces, schema, file)
+        elif encoding.format == "table":
+            file.writelines(_aligned(pieces, schema, encoding))
         else:
             file.writelines(_framed(pieces, schema, encoding))
         file.flush()
@@ -103,6 +115,23 @@ def _framed(pieces: Iterable[Piece], schema: pa.Schema, encoding: Encoding) -> I
     if before is not between:
         yield before
     yield after
+
+
+def _aligned(pieces: Iterable[pa.Table], schema: pa.Schema, encoding: Encoding) -> Iterator[Any]:
+    """The lines of a table for people to read, with floats to six figures."""
+    rows: list[tuple[str, ...]] = []
+    for piece in pieces:
+        check_length(len(rows) + len(piece), encoding)
+        rows += zip(*(map(_shown, column.to_pylist()) for column in piece.columns))
+    align = "".join(">" if pa.types.is_floating(field.type) else "<" for field in schema)
+    for line in columns(schema.names, rows, align):
+        yield _packed(f"{line}\n".encode(), encoding)
+
+
+def _shown(cell: object) -> str:
+    if isinstance(cell, float):
+        return "" if math.isnan(cell) else f"{cell:.6g}"
+    return "" if cell is None else str(cell)
 
 
 def _packed(text: pa.Buffer | bytes, encoding: Encoding) -> pa.Buffer | bytes:
@@ -144,10 +173,10 @@ def _is_plain_float(column: pa.Array) -> bool:
     return column.type == pa.float64() and not np.isinf(column.to_numpy(zero_copy_only=False)).any()
 
 
-def _numbers(columns: list[pa.Array], separator: str) -> pa.Array:
+def _numbers(floats: list[pa.Array], separator: str) -> pa.Array:
     """Neighbouring columns of floats as one string a row."""
-    values = np.array([column.to_numpy(zero_copy_only=False) for column in columns]).T
-    step = max(1, _FLOATS_IN_CACHE // len(columns))
+    values = np.array([column.to_numpy(zero_copy_only=False) for column in floats]).T
+    step = max(1, _FLOATS_IN_CACHE // len(floats))
     blocks = (np.ascontiguousarray(values[start : start + step]) for start in range(0, len(values), step))
     return pa.concat_arrays([_printed(block, separator) for block in blocks])
 

@@ -54,6 +54,18 @@ def test_queries_and_joints_in_every_format(rayjt_command):
     assert all(f"{chance:.6f}" in table for chance in expected) and "bronc" not in table
 
 
+def test_a_query_runs_only_the_part_that_it_needs(rayjt_command):
+    whole = rayjt_command("calibrate example:asia -e lung=yes --format json").json
+    part = rayjt_command("calibrate example:asia -e lung=yes -q smoke,bronc --format json").json
+    joint = enumerated(lung=[1, 0])
+    assert [p["yes"] for p in part["marginals"].values()] == pytest.approx(
+        [marginal(joint, "smoke")[0], marginal(joint, "bronc")[0]]
+    )
+    assert part["log_evidence"] == pytest.approx(math.log(joint.sum()))
+    assert part["run"]["cliques"] < whole["run"]["cliques"]
+    assert "Did you mean 'xray'" in rayjt_command("calibrate example:asia -e xrey=yes -q smoke").err
+
+
 def test_the_extension_chooses_the_format(rayjt_command):
     for name in ("out.JSON", "out.MAR", "out.PR", "out.txt"):
         assert rayjt_command("calibrate example:asia -e xray=yes -o", name)[:2] == (0, "")

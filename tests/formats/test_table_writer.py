@@ -27,7 +27,7 @@ TABLE = pa.table(
 
 def write(table, path, inputs=()):
     encoding = choose_encoding(path)
-    pieces = (encode(table[start:stop], encoding) for start, stop in [(0, 0), (0, 1), (1, 1), (1, 4), (4, 6)])
+    pieces = (encode(table[start:stop], encoding) for start, stop in [(0, 0), (0, 1), (1, 1), (1, 4), (4, 99)])
     write_pieces(pieces, table.schema, encoding, path, inputs)
     return path
 
@@ -76,6 +76,15 @@ def test_formulas_stay_text(tmp_path):
     table = pa.table({"=A1": formulas + others})
     cells = [cell for (cell,) in read_text(write(table, tmp_path / "a.csv"))]
     assert cells == ["'=A1", *("'" + formula for formula in formulas), *others]
+
+
+def test_an_aligned_table_is_for_few_rows(tmp_path):
+    table = pa.table({"name": ["Ada", None], "p": [1 / 3, -np.inf]})
+    lines = write(table, tmp_path / "a.txt").read_text(encoding="utf-8").splitlines()
+    assert lines == ["name         p", "────  ────────", "Ada   0.333333", "          -inf"]
+    long = pa.table({"n": range(10_001)})
+    with pytest.raises(InputError, match="at most 10,000"):
+        write_pieces([long], long.schema, choose_encoding(None, "table"), None)
 
 
 def test_standard_output(capfd):
