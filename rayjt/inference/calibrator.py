@@ -1,8 +1,10 @@
 """The calibrator: one model, its plans and its workers, and every question that can be put to them."""
 
+import math
 import os
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -29,7 +31,8 @@ from rayjt.runtime.runner import Runner
 if TYPE_CHECKING:
     from rayjt.inference.cases import CaseScorer
 
-_MOST_SOLVERS = 16
+#: A solver holds a few copies of its network's tables. The cache has room for this many solvers, or entries.
+_MOST_SOLVERS, _MOST_ENTRIES = 16, 2**20
 
 
 class Calibrator:
@@ -154,6 +157,13 @@ class Calibrator:
         self.base.direct.release()
         self.base.runner.close()
 
+    def in_process(self) -> "Calibrator":
+        """Another calibrator with the same limits, that needs neither Ray nor this one."""
+        return _calibrator(*self.__reduce__()[1])
+
+    def __reduce__(self) -> tuple[Callable[..., "Calibrator"], tuple[Model, Options]]:
+        return _calibrator, (self.model, replace(self.options, ray="off", placement="packed", progress=None))
+
     def __enter__(self) -> "Calibrator":
         return self
 
@@ -169,6 +179,8 @@ class Calibrator:
         if not joint and (not question.weights or self.base.order is not None):
             return self._plain
         weighted = tuple(question.weights) if self.base.order is None else ()
+        if math.prod(self.model.arrays.cardinalities[list(joint)].tolist()) > _MOST_ENTRIES // _MOST_SOLVERS:
+            return Solver(self.base, weighted, joint)
         return self.kept((weighted, joint), lambda: Solver(self.base, weighted, joint))  # type: ignore[no-any-return]
 
     def kept(self, key: tuple, make: Callable[[], Any]) -> Any:
@@ -176,7 +188,8 @@ class Calibrator:
         found = self._kept.get(key)
         if found is None:
             found = make()
-            self._kept = dict([*list(self._kept.items())[-_MOST_SOLVERS:], (key, found)])
+            room = min(_MOST_ENTRIES // len(self.base.network.arrays.values) + 1, _MOST_SOLVERS)
+            self._kept = dict([*self._kept.items(), (key, found)][-room:])
         return found
 
     def as_job(self, work: Callable[..., Any], *arguments: Any) -> Any:
@@ -197,3 +210,7 @@ class Calibrator:
         if not is_tree(search.merges, leaves):
             raise InputError("The model's stored contraction order does not fit its factors: the file is damaged.")
         return Stored(np.array(search.merges, np.int64), self.encoder.encode(search.evidence)[0])
+
+
+def _calibrator(model: Model, options: Options) -> Calibrator:
+    return Calibrator(model, **vars(options))

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from rayjt import jit
 from rayjt.inference.solver import Question, Solver
 from rayjt.kernel.cases import run_cases
 from rayjt.kernel.elements import LANES, aligned
@@ -23,6 +24,8 @@ if TYPE_CHECKING:
 #: One multiply-add of one case, in vectors that fit the caches.
 _LANE_SECONDS = 0.12e-9
 _MOST_VECTOR_BYTES = 2**28
+#: So few cases of a small model are done before Numba would have loaded.
+_FEW_ROWS = 40
 
 
 class CaseScorer:
@@ -40,7 +43,8 @@ class CaseScorer:
         solver = self._solver()
         self._size, self._tables = solver.size, solver.tables(SUM_PRODUCT, Question((), self._variables, {}))
         self._planning = solver.planner.maker.seconds
-        plan = solver.planner.maker.for_cases(self._variables, rows / LANES)
+        is_few = rows <= _FEW_ROWS and not jit.is_loaded()
+        plan = None if is_few else solver.planner.maker.for_cases(self._variables, rows / LANES)
         self._program, self._vector_seconds = None, math.inf
         if plan and 3 * 8 * LANES * plan.tree.stored < min(memory, _MOST_VECTOR_BYTES):
             steps = len(plan.tree.work)
@@ -51,7 +55,9 @@ class CaseScorer:
             reach = COMPLETE if self._tables.lifted or 2 * len(query) >= len(self._model.variables) else NEEDED
             self._program = plan.program(0, reach, ONLY_INDEXED)
         #: About the most that a case takes. Its own evidence may make it much cheaper.
-        self.seconds_per_row = min(self._vector_seconds, self._planning + min(plan.seconds if plan else 1.0, 1.0))
+        self.seconds_per_row = min(
+            self._vector_seconds, self._planning + min(plan.seconds if plan else 1.0 - is_few, 1.0)
+        )
 
     def __call__(self, codes: np.ndarray) -> np.ndarray:
         count = codes.shape[1]
@@ -62,9 +68,10 @@ class CaseScorer:
             run_cases(SUM_PRODUCT, *arguments)
         else:
             results[0] = math.nan
-        for case in np.flatnonzero(np.isnan(results[0, :count])).tolist():
-            answer = self._solver().beliefs(self._question(codes[:, case]))
-            results[0, case], results[1:, case] = answer[:2] if answer else (-math.inf, math.nan)
+        with jit.small_job():
+            for case in np.flatnonzero(np.isnan(results[0, :count])).tolist():
+                answer = self._solver().beliefs(self._question(codes[:, case]))
+                results[0, case], results[1:, case] = answer[:2] if answer else (-math.inf, math.nan)
         return results[:, :count]
 
     def _vectors_pay(self, codes: np.ndarray) -> bool:

@@ -49,7 +49,7 @@ def elimination_order(model: Model, order: Iterable[str]) -> np.ndarray:
     """A user's order as numbers. Hidden variables, which users cannot name, go as late as their first neighbour."""
     numbers = distinct_numbers(model, order, "The elimination order")
     if len(numbers) < len(model.states):
-        missing = next(variable for variable in model.states if model.index[variable] not in set(numbers))
+        missing = model.variables[min(set(range(len(model.states))).difference(numbers))]
         raise InputError(f"The elimination order must name every variable, and leaves out {missing!r}.")
     places = np.full(len(model.variables), len(numbers), np.float64)
     places[numbers] = np.arange(len(numbers))

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -113,12 +113,10 @@ class Posterior:
 
     def joint(self, *variables: str) -> np.ndarray:
         """The posterior over any variables, in one clique or not, with an axis for each."""
-        calibrator = self._calibrator
-        if calibrator.is_closed:
-            options = vars(replace(calibrator.options, ray="off", placement="packed", progress=None))
-            with type(calibrator)(self.model, **options) as own:
+        if self._calibrator.is_closed:
+            with self._calibrator.in_process() as own:
                 return own.joint(variables, self.evidence)
-        return calibrator.joint(variables, self.evidence)
+        return self._calibrator.joint(variables, self.evidence)
 
     @property
     def tree(self) -> "JunctionTree":

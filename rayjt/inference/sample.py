@@ -5,10 +5,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from rayjt.inference.solver import Question
+from rayjt.inference.solver import Question, Solver
 from rayjt.model.errors import InputError, TooLarge
 from rayjt.model.network import Model
-from rayjt.plan.plan import Scene
+from rayjt.plan.plan import Plan
+from rayjt.plan.scene import Scene
 from rayjt.report.text import format_size
 from rayjt.runtime.resources import usable_memory
 
@@ -57,16 +58,17 @@ def draw_batches(calibrator: "Calibrator", n: int, question: Question, seed: int
         if not isinstance(value, int | np.integer) or value < 0:
             raise InputError(f"{name} must be a whole number that is not negative, not {value!r}.")
     model, solver = calibrator.model, calibrator.solver(question)
-    plan = solver.plan(question)
+    plan, peak = calibrator.as_job(_planned, solver, question)
     if plan is None:
         raise calibrator.impossible(question)
-    room = max(plan.machines.memory - plan.schedule.peak_bytes, 2**22) / (24 * plan.machines.crowd)
+    room = max(plan.machines.memory - peak, 2**22) / (24 * plan.machines.crowd)
     states = min(max(_CACHED_STATES, 10 * plan.seconds / _STATE_SECONDS), _MOST_STATES, room)
     batch, seeds = max(int(states / len(model.variables)), 16), np.random.default_rng(seed)
 
     def batches() -> Iterator[Samples]:
         for done in range(0, max(n, 1), batch):
-            answer = solver.draws(question, plan, max(min(batch, n - done), 1), int(seeds.integers(1, 2**63)))
+            count = max(min(batch, n - done), 1)
+            answer = calibrator.as_job(solver.draws, question, plan, count, int(seeds.integers(2**63)))
             if answer is None:
                 raise calibrator.impossible(question)
             if calibrator.options.progress:
@@ -75,6 +77,11 @@ def draw_batches(calibrator: "Calibrator", n: int, question: Question, seed: int
             yield Samples(model, codes[: len(model.states), : n - done])
 
     return batches()
+
+
+def _planned(solver: Solver, question: Question) -> tuple[Plan | None, float]:
+    plan = solver.plan(question)
+    return plan, plan.schedule.peak_bytes if plan else 0.0
 
 
 def draw_all(calibrator: "Calibrator", n: int, question: Question, seed: int | None) -> Samples:

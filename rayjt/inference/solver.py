@@ -9,8 +9,9 @@ import numpy as np
 from rayjt.kernel.semiring import LOG_MARGIN, LOG_SUM, MAX_SUM, SUM_PRODUCT, Semiring
 from rayjt.kernel.tables import Tables, concatenate, prepare
 from rayjt.model.evidence import Weights
+from rayjt.model.lists import starts_of
 from rayjt.plan.maker import Maker, Settings, Stored
-from rayjt.plan.network import Network, network_of, starts_of
+from rayjt.plan.network import Network, network_of
 from rayjt.plan.plan import Plan
 from rayjt.plan.planner import Planner
 from rayjt.plan.steps import Outputs, marginals_of
@@ -69,12 +70,12 @@ class Solver:
         if joint:
             self.size = self._ones = int(cardinalities[list(joint)].prod())
             leaf = len(base.network.has_zero)
-            outputs = Outputs(np.array([0, len(joint)]), np.array(joint), np.array([leaf]), np.array([0]))
+            outputs = Outputs(np.array([0, len(joint)]), np.array(joint), np.array([leaf]), np.array([0, self.size]))
         else:
             variables = np.arange(len(cardinalities)) if queried is None else np.array(queried, np.int64)
             starts = starts_of(cardinalities[variables])
             self.size, self._ones = int(starts[-1]), 0
-            outputs = marginals_of(variables, network.homes[variables], starts[:-1])
+            outputs = marginals_of(variables, network.homes(variables), starts)
         stored = base.stored and base.stored._replace(merges=_with_leaves(base.stored.merges, network, self._extra))
         self.planner = Planner(Maker(network, outputs, base.settings, base.order, stored))
         self._logs: Tables | None = None
@@ -117,7 +118,7 @@ class Solver:
         return Answer(total, picked, plan, None) if total > -math.inf else None
 
     def draws(self, question: Question, plan: Plan, count: int, seed: int) -> Answer | None:
-        """`count` assignments from the posterior. A plan and a positive seed always give the same."""
+        """`count` assignments from the posterior. A plan and a seed always give the same."""
         for semiring in (SUM_PRODUCT, LOG_SUM):
             job = Job(semiring, self.hard(question).states, draws=count, seed=seed)
             answer = self._draw(plan, job, self.tables(semiring, question))

@@ -107,7 +107,7 @@ class JunctionTree:
         logarithm = _log if semiring is SUM_PRODUCT else np.asarray
         messages = {}
         for clique, ((up,), (down,)) in outcome.messages.items():
-            variables = plan.in_order(plan.regions[clique].kept).tolist()
+            variables = plan.message_variables(clique)
             messages[clique] = (variables, logarithm(up.values)), (variables, logarithm(down.values))
         return messages
 

@@ -26,9 +26,6 @@ class Workspace(NamedTuple):
     spots: np.ndarray
 
 
-SCRATCH_BYTES = 8 * (TILE_VECTORS * LANES + SCRATCH_INTEGERS)
-
-
 def new_workspace(entries: int, tables: int, cases: bool = False) -> Workspace:
     def elements(count: int) -> np.ndarray:
         return aligned(count) if cases else aligned(-(-count // LANES)).reshape(-1)

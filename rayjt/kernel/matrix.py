@@ -12,9 +12,8 @@ from rayjt.kernel.semiring import SUM_PRODUCT, Semiring, level_of
 from rayjt.kernel.tables import Tables
 from rayjt.kernel.tiled import settle_table
 
-#: The longest side of a block, and the memory that the three blocks and BLAS's own packing take.
+#: The longest side of a block. The three blocks and BLAS's own packing take 33 MB.
 BLOCK_SIDE = 1024
-BLOCK_BYTES = 4 * 8 * BLOCK_SIDE**2
 
 
 def run_steps(

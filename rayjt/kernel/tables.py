@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rayjt.kernel.semiring import FLOOR, ONE_BITS, Semiring, SumProduct
+from rayjt.model.lists import take_lists
 
 
 class Tables(NamedTuple):
@@ -38,10 +39,9 @@ def concatenate(first: Tables, second: Tables) -> Tables:
     )
 
 
-def only(tables: Tables, factors: np.ndarray) -> Tables:
-    """The same numbering, with every factor but these left empty."""
-    sizes = np.diff(tables.start)
-    kept = np.zeros(len(sizes), bool)
-    kept[factors] = True
-    start = np.concatenate(([0], np.cumsum(sizes * kept)))
-    return tables._replace(values=tables.values[np.repeat(kept, sizes)], start=start)
+def only(tables: Tables, factors: np.ndarray | slice) -> Tables:
+    """Some of the factors, numbered in the order given. A slice stands for all of them."""
+    if isinstance(factors, slice):
+        return tables
+    start, values = take_lists(tables.start, tables.values, factors)
+    return Tables(values, start, tables.scales[factors], tables.lifted)

@@ -15,6 +15,8 @@ MOVE_SECONDS, MOVE_VARIABLE_SECONDS = 12e-9, 2.2e-9
 #: For each variable of each table: a greedy order with its tree, and then everything else in a plan.
 GREEDY_SECONDS = 200e-9
 LAYOUT_SECONDS = 250e-9
+#: More for a greedy order, for each pair of variables in a table of its tree.
+PAIR_SECONDS = 15e-9
 #: For each entry of the model, to find the impossible states.
 SCAN_SECONDS = 1.5e-9
 #: The Python around a plan, a slice and a task.

@@ -7,7 +7,6 @@ import numpy as np
 from rayjt.jit import entry, helper
 from rayjt.kernel.program import AXIS, GIVEN, INDEXED, OUTER, PORT, Program, repeat_along, set_strides
 from rayjt.plan.costs import SMALL_STEP
-from rayjt.plan.network import Network
 from rayjt.plan.simplify import Domain
 from rayjt.plan.steps import Outputs, Steps
 from rayjt.plan.tiling import assign_roles
@@ -17,9 +16,12 @@ ONLY_INDEXED, NO_MATRIX, ANY_METHOD = range(3)
 
 
 class Ties(NamedTuple):
-    """What the ports connect: each leaf's factor (-1 for a message), and the masked variables with their leaves."""
+    """What the ports connect: each leaf's factor (-1 for a message), the factors' whole scopes, and the masked
+    variables with their leaves."""
 
     factors: np.ndarray
+    scope_start: np.ndarray
+    scopes: np.ndarray
     masked: np.ndarray
     mask_leaves: np.ndarray
     outputs: Outputs
@@ -35,9 +37,7 @@ class Wiring(NamedTuple):
     strides: np.ndarray
 
 
-def lay_out(
-    listed: Steps, network: Network, domain: Domain, given: np.ndarray, ties: Ties, methods: int, complete: bool
-) -> Program:
+def lay_out(listed: Steps, domain: Domain, given: np.ndarray, ties: Ties, methods: int, complete: bool) -> Program:
     """`given` marks the variables whose state is supplied when the program runs."""
     small = 1 << 62 if methods == ONLY_INDEXED else SMALL_STEP
     step_offsets, port_offsets, axis_count = _measure(listed, domain.sizes, ties, small)
@@ -47,11 +47,11 @@ def lay_out(
     wiring = Wiring(
         np.empty(len(ties.factors) + masks + outputs, PORT),
         offsets,
-        np.empty(len(network.arrays.scopes) + len(ties.outputs.variables), GIVEN),
+        np.empty(len(ties.scopes) + len(ties.outputs.variables), GIVEN),
         np.array([0, step_offsets, 0]),
         np.zeros(len(given), np.int64),
     )
-    loads = _wire(listed, network.arrays.scope_start, network.arrays.scopes, domain, given, ties, wiring)
+    loads = _wire(listed, domain, given, ties, wiring)
     return Program(
         listed.tables,
         listed.variables,
@@ -186,8 +186,6 @@ def _list_axes(loops: np.ndarray, sizes: np.ndarray, strides: Strides, axes: np.
 @entry
 def _wire(
     listed: Steps,
-    scope_start: np.ndarray,
-    scopes: np.ndarray,
     domain: Domain,
     given: np.ndarray,
     ties: Ties,
@@ -197,7 +195,7 @@ def _wire(
     for leaf in range(len(ties.factors)):
         factor = ties.factors[leaf]
         if factor >= 0:
-            outside = scopes[scope_start[factor] : scope_start[factor + 1]]
+            outside = ties.scopes[ties.scope_start[factor] : ties.scope_start[factor + 1]]
             _add_port(listed, listed.loaded[leaf], outside, domain, given, wiring)["source"] = factor
     loads, outputs = wiring.counts[0], ties.outputs
     for mask in range(len(ties.masked)):

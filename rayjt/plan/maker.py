@@ -9,10 +9,12 @@ from rayjt import jit
 from rayjt.model.errors import TooLarge
 from rayjt.plan import costs
 from rayjt.plan.cliques import cliques_of
+from rayjt.plan.greedy import HOPELESS_BITS
 from rayjt.plan.network import Network
-from rayjt.plan.partition import partition
-from rayjt.plan.plan import Plan, Scene
+from rayjt.plan.partition import check_time, partition
+from rayjt.plan.plan import Plan
 from rayjt.plan.regions import split
+from rayjt.plan.scene import Scene
 from rayjt.plan.schedule import Machines, schedule
 from rayjt.plan.search import Effort, search
 from rayjt.plan.simplify import Domain, Structure, cut, possible_states, whole_domain
@@ -104,6 +106,7 @@ class Maker:
 
     def divide(self, scene: Scene, tree: Tree, effort: Effort) -> Plan:
         machines, most_actors = self.settings.machines, self.settings.most_actors
+        check_time(tree.seconds / len(machines.nodes), 8 * tree.stored, machines, effort)
         if most_actors is not None:
             return _by_cliques(scene, tree, machines, most_actors)
         if self.can_run_directly(tree) and (len(machines.nodes) == 1 or tree.seconds < _ONE_CORE_SECONDS):
@@ -117,6 +120,10 @@ class Maker:
         domain = whole_domain(self.network)
         structure = self._uncut(domain)
         tree = tree_of(structure, merges_by_order(structure, order, len(structure.start) - 1 - len(order)))
+        if not tree.stored < 2.0**HOPELESS_BITS:
+            raise TooLarge(
+                f"This elimination order makes a clique of over 2^{HOPELESS_BITS} entries, which no machine can hold."
+            )
         jit.expect(tree.seconds)
         scene = Scene(self.network, domain, np.zeros(len(order), bool), NO_VARIABLES, structure, self._outputs)
         return self.divide(scene, tree, self.settings.effort._replace(factor=0.0))

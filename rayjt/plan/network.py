@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rayjt.model.lists import starts_of
 from rayjt.model.network import Arrays
 
 
@@ -17,10 +18,9 @@ class Network(NamedTuple):
     factors: np.ndarray
     has_zero: np.ndarray
 
-    @property
-    def homes(self) -> np.ndarray:
+    def homes(self, variables: np.ndarray) -> np.ndarray:
         """Each variable's smallest factor."""
-        return self.factors[self.factor_start[:-1]]
+        return self.factors[self.factor_start[variables]]
 
 
 def network_of(arrays: Arrays, extra: Sequence[Sequence[int]] = ()) -> Network:
@@ -46,10 +46,3 @@ def network_of(arrays: Arrays, extra: Sequence[Sequence[int]] = ()) -> Network:
         owners[np.lexsort((sizes[owners], arrays.scopes))],
         np.minimum.reduceat(arrays.values, arrays.table_start[:-1]) == 0,
     )
-
-
-def starts_of(lengths: np.ndarray | Sequence[int]) -> np.ndarray:
-    """Where each of some lists starts when they lie end to end, and then their total length."""
-    starts = np.zeros(len(lengths) + 1, np.int64)
-    np.cumsum(lengths, out=starts[1:])
-    return starts

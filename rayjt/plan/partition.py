@@ -13,12 +13,14 @@ from rayjt.plan.search import Effort
 from rayjt.plan.simplify import Structure
 from rayjt.plan.slicing import fit, slice_seconds, working_bytes
 from rayjt.plan.tree import Tree
-from rayjt.report.text import format_size
+from rayjt.report.text import duration, format_size
 
 #: A long job runs as tasks of about this length, so that workers stay level and a lost one costs little.
 _TASK_SECONDS, _MOST_TASKS = 0.5, 4096
 #: A search follows when greedy slices are this far from a perfect split, as a ratio and in seconds.
 _GOOD_ENOUGH, _WORTH_SEARCH = 1.1, 0.5
+#: Regions that slices must shrink by more than this are too few to be worth a trial, if more can be had.
+_MOST_SHRINKING = 4
 #: Annealing seldom gains more than this factor.
 _LONG_SHOT = 8
 
@@ -31,8 +33,6 @@ class Partition(NamedTuple):
 def partition(structure: Structure, tree: Tree, machines: Machines, effort: Effort) -> Partition:
     """The quickest division found that fits. Raises `TooLarge` if none does, or if it would take too long."""
     workers, region = len(machines.nodes), whole(structure, tree)
-    if tree.seconds > effort.limit:
-        raise _too_slow(tree.seconds / workers, working_bytes(region), machines, effort)
     found = [_fitted([region], machines, workers, effort._replace(factor=0.0))]
     ideal = tree.seconds / workers
     if _price(found[0], machines) > max(_GOOD_ENOUGH * ideal, ideal + _WORTH_SEARCH):
@@ -43,8 +43,7 @@ def partition(structure: Structure, tree: Tree, machines: Machines, effort: Effo
             f"The model needs {format_size(working_bytes(region))} of memory for its tables. No way was found to slice "
             f"it into the budget of {format_size(machines.memory)} within the time limit. Raise --memory or --effort."
         )
-    if best.schedule.seconds * workers > effort.limit:
-        raise _too_slow(best.schedule.seconds, working_bytes(region), machines, effort)
+    check_time(best.schedule.seconds, 8 * tree.stored, machines, effort)
     return best
 
 
@@ -65,13 +64,14 @@ def _searched(
     trials = [(sliced, uncut, machines, len(machines.nodes))]
     trials += [(_fitted(uncut, crew, len(crew.nodes), quickly), uncut, crew, len(crew.nodes)) for crew in crews[1:]]
     finalists = [min(trials, key=lambda trial: _price(trial[0], machines))]
-    cut_trials = []
+    cut_trials, best, stale = [], math.inf, 0
     for regions in _cuttings(structure, centred(structure, tree, bool(effort.factor)), machines):
         for crew in crews:
             cut_trials += [(_fitted(regions, crew, n, quickly), regions, crew, n) for n in sorted({1, len(crew.nodes)})]
-        best = min(_price(trial[0], machines) for trial in cut_trials)
+        before, best = best, min(_price(trial[0], machines) for trial in cut_trials)
+        stale = stale + 1 if best < math.inf and best > 0.95 * before else 0
         # A trial costs about a millisecond a region.
-        if best < _GOOD_ENOUGH * tree.seconds / len(machines.nodes) or best < 0.01 * len(regions):
+        if best < _GOOD_ENOUGH * tree.seconds / len(machines.nodes) or best < 0.01 * len(regions) or stale == 2:
             break
     finalists += [min(cut_trials, key=lambda trial: _price(trial[0], machines))] if cut_trials else []
     found = [trial[0] for trial in finalists]
@@ -86,7 +86,8 @@ def _searched(
 
 def _cuttings(structure: Structure, tree: Tree, machines: Machines) -> Iterator[list[Region]]:
     """The tree in ever more regions, for as long as their messages fit in memory."""
-    tops, messages, due = [len(tree.entries) - 1], 0.0, 2.0
+    tops, messages, due = [len(tree.entries) - 1], 0.0, max(8 * tree.stored / machines.memory / _MOST_SHRINKING, 2)
+    tried = 1
     for top in itertools.islice(narrow_cuts(tree), _MOST_TASKS // len(machines.nodes)):
         messages += 8 * tree.entries[top]
         if messages > machines.memory / 2:
@@ -95,6 +96,9 @@ def _cuttings(structure: Structure, tree: Tree, machines: Machines) -> Iterator[
         if len(tops) >= due:
             due = 1.5 * len(tops)
             yield split(structure, tree, sorted(tops))
+            tried = len(tops)
+    if len(tops) > tried:
+        yield split(structure, tree, sorted(tops))
 
 
 def _fitted(regions: list[Region], machines: Machines, width: int, effort: Effort) -> Partition:
@@ -128,10 +132,13 @@ def _sharded(region: Region, memory: float, ways: int, is_alone: bool, effort: E
     return region._replace(shards=min(region.slices, ways))
 
 
-def _too_slow(seconds: float, needed: float, machines: Machines, effort: Effort) -> TooLarge:
+def check_time(seconds: float, needed: float, machines: Machines, effort: Effort) -> None:
+    """Refuse a job of `seconds` on these machines if that is over the limit. Unsliced, it needs `needed` bytes."""
     workers = len(machines.nodes)
-    return TooLarge(
-        f"The job would take about {seconds / 3600:.3g} hours on {workers} worker{'s' * (workers > 1)}, over the limit "
-        f"of {effort.limit / workers / 3600:.3g}. Unsliced, its tables would need {format_size(needed)} of memory; the "
+    if seconds * workers <= effort.limit:
+        return
+    raise TooLarge(
+        f"The job would take about {duration(seconds)} on {workers} worker{'s' * (workers > 1)}, over the limit "
+        f"of {duration(effort.limit / workers)}. Unsliced, its tables would need {format_size(needed)} of memory; the "
         f"budget is {format_size(machines.memory)}. Raise --max-hours, --memory, --workers or --effort."
     )

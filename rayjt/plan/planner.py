@@ -14,7 +14,8 @@ import numpy as np
 from rayjt import jit
 from rayjt.model.errors import TooLarge
 from rayjt.plan.maker import Maker
-from rayjt.plan.plan import Plan, Scene
+from rayjt.plan.plan import Plan
+from rayjt.plan.scene import Scene
 from rayjt.plan.tree import NO_VARIABLES
 
 #: About what the cached plans of each kind may hold.
@@ -30,6 +31,8 @@ class _Habit:
     due: float
     plan: Plan | None = None
     merges: np.ndarray | None = None
+    #: For exact values, the plan that owes nothing to earlier calls.
+    first: Plan | None = None
     calls: int = 0
     spent: float = 0.0
     #: Calls that may take `in_use` with no further thought.
@@ -64,7 +67,10 @@ class Planner:
         """The plan that a first call with this evidence gets."""
         with self._lock:
             habit = self._habit(self._by_values, evidence.tobytes())
-            return habit.plan or self._plan_afresh(habit, evidence, ())
+            habit.first = habit.first or self.maker.for_values(evidence)
+            if habit.first and not habit.plan:
+                habit.plan, habit.merges = habit.first, habit.first.searched.merges
+            return habit.first
 
     def _choose(self, observed: tuple, evidence: np.ndarray) -> Plan | None:
         by_set, by_values = self._habit(self._by_set, observed), self._habit(self._by_values, evidence.tobytes())
@@ -98,7 +104,9 @@ class Planner:
         return habit
 
     def _plan_afresh(self, habit: _Habit, evidence: np.ndarray, habits: Sequence[_Habit]) -> Plan | None:
-        habit.plan = self.maker.for_values(evidence, _best_known(habits))
+        known = _best_known(habits)
+        habit.plan = self.maker.for_values(evidence, known)
+        habit.first = None if known else habit.plan
         habit.merges = habit.plan.searched.merges if habit.plan else None
         return habit.plan
 
@@ -107,7 +115,7 @@ class Planner:
         maker, scene = self.maker, self._scene(habits.index(habit), evidence)
         rival = min([fresh, *(other.plan.seconds for other in habits if other.plan)])
         # The search grows as the root of the time spent, so that no one call waits for long.
-        most = min(habit.spent / 2, math.sqrt(habit.spent * max(habit.spent / habit.calls, 1e-3)))
+        most = min(habit.spent / 2, math.sqrt(habit.spent * max(habit.spent / max(habit.calls, 1), 1e-3)))
         habit.due = math.inf
         if scene is None:
             return

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rayjt.jit import entry
-from rayjt.plan.network import starts_of
+from rayjt.model.lists import starts_of
 from rayjt.plan.simplify import Structure
 from rayjt.plan.tree import NO_VARIABLES, Tree, in_postorder, tree_of
 
@@ -20,6 +20,8 @@ class Region(NamedTuple):
 
     #: For each leaf its factor, or `~r` for the message from region r.
     sources: np.ndarray
+    #: The region numbers its variables for itself. These are their numbers in the whole structure.
+    names: np.ndarray
     structure: Structure
     #: The variables of the message to the parent.
     kept: np.ndarray
@@ -42,7 +44,7 @@ class Region(NamedTuple):
 
 
 def whole(structure: Structure, tree: Tree) -> Region:
-    return Region(np.arange(len(tree.merges) + 1), structure, NO_VARIABLES, tree)
+    return Region(np.arange(len(tree.merges) + 1), np.arange(len(structure.sizes)), structure, NO_VARIABLES, tree)
 
 
 def split(structure: Structure, tree: Tree, tops: Sequence[int]) -> list[Region]:
@@ -66,11 +68,10 @@ def split(structure: Structure, tree: Tree, tops: Sequence[int]) -> list[Region]
             tree.variables[(tree.first if source < 0 else tree.own)[node] : tree.last[node]]
             for node, source in zip(outer, sources)
         ]
-        part = Structure(structure.sizes, starts_of([len(scope) for scope in scopes]), np.concatenate(scopes))
-        kept = tree.scope(top).copy()
-        # The ranks would take a whole model's memory in every region, and only the joined tree's are used.
-        subtree = tree_of(part, local.reshape(-1, 2), kept)._replace(rank=NO_VARIABLES)
-        regions.append(Region(np.array(sources), part, kept, subtree))
+        names, variables = np.unique(np.concatenate(scopes), return_inverse=True)
+        part = Structure(structure.sizes[names], starts_of([len(scope) for scope in scopes]), variables)
+        kept = np.searchsorted(names, tree.scope(top))
+        regions.append(Region(np.array(sources), names, part, kept, tree_of(part, local.reshape(-1, 2), kept)))
     return regions
 
 

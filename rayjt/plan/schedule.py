@@ -105,7 +105,7 @@ class _Placer:
         for number in reversed(self._by_height()):
             region = self.regions[number]
             inputs = tuple(up[child] for child in region.children) + down[number]
-            sent = [_piece_bytes(region, self.regions[child].kept) for child in region.children]
+            sent = [_piece_bytes(region, region.structure.scope(leaf)) for leaf in region.message_leaves]
             homes = [self.tasks[task].actor for task, _ in up.get(number, ())] if self._is_kept(number) else []
             shards = [self._add(DISTRIBUTE, number, shard, inputs, sent, homes) for shard in range(region.shards)]
             for message, child in enumerate(region.children):

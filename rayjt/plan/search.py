@@ -7,7 +7,7 @@ import numpy as np
 
 from rayjt import jit
 from rayjt.plan.anneal import anneal, sweep_seconds
-from rayjt.plan.costs import GREEDY_SECONDS, PASSES, STEP_SECONDS
+from rayjt.plan.costs import GREEDY_SECONDS, PAIR_SECONDS, PASSES, STEP_SECONDS
 from rayjt.plan.greedy import greedy_order, hopeless
 from rayjt.plan.simplify import Structure
 from rayjt.plan.tree import Tree, merges_by_order, tree_of
@@ -64,8 +64,9 @@ def search(
         return min(max(effort.seconds_for(tree, runs), min(asked, effort.factor * LONGEST)), effort.factor * most)
 
     trees = [tree_of(structure, merges) for merges in known]
-    attempt = 30e-6 + GREEDY_SECONDS * len(structure.variables)
     best, spent = _cheapest([*trees, _greedy_tree(structure)]), 0.0
+    attempt = 30e-6 + GREEDY_SECONDS * len(structure.variables)
+    attempt += PAIR_SECONDS * len(best.variables) ** 2 / len(best.first) if best else 0
     jit.expect(np.inf if best is None else best.seconds + budget(best))
     # Restarts are wasted where an annealed tree is the better start already.
     for restart in range(0 if any(best is tree for tree in trees) else _RESTARTS):

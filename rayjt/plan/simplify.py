@@ -27,6 +27,9 @@ class Structure(NamedTuple):
     start: np.ndarray
     variables: np.ndarray
 
+    def scope(self, table: int) -> np.ndarray:
+        return self.variables[self.start[table] : self.start[table + 1]]
+
 
 def whole_domain(network: Network) -> Domain:
     sizes, start = network.arrays.cardinalities, network.state_start

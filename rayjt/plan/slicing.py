@@ -17,15 +17,10 @@ from rayjt.plan.tree import tree_of
 
 #: Besides its place in the arena, a message is copied and rescaled on its way in or out.
 _MESSAGE_COPIES = 3
+#: Annealing cannot bring back work that is this far beyond the limit.
+_HOPELESS = 100
 #: The most moves a step after one change of slices, at effort 1.
 _ROUND_SWEEPS = 10_000
-
-
-def free_in(region: Region) -> np.ndarray:
-    free = np.zeros(len(region.structure.sizes), bool)
-    free[region.structure.variables] = True
-    free[list(region.sliced)] = False
-    return free
 
 
 def message_entries(region: Region) -> float:
@@ -42,11 +37,10 @@ def working_bytes(region: Region) -> float:
     """What a worker needs to run one slice."""
     tree, entries = region.tree, region.tree.stored
     if entries < 2**60:
-        free, is_message = free_in(region), region.sources < 0
-        variables = np.flatnonzero(free)
-        outputs = marginals_of(variables, np.zeros_like(variables), np.zeros_like(variables))
-        rank = np.zeros(len(free), np.int64)
-        entries = list_steps(tree, region.structure.sizes, free, rank, outputs, is_message, False, COMPLETE).arena_size
+        variables = np.flatnonzero(tree.rank)
+        outputs = marginals_of(variables, np.zeros_like(variables), np.zeros(len(variables) + 1, np.int64))
+        listed = list_steps(tree, region.structure.sizes, tree.rank, outputs, region.sources < 0, False, COMPLETE)
+        entries = listed.arena_size
     return 8.0 * (entries + _MESSAGE_COPIES * message_entries(region))
 
 
@@ -55,8 +49,8 @@ def fit(region: Region, memory: float, workers: int, effort: Effort) -> Region:
 
     It gives up, and returns a region that does not fit, once the work is far beyond the limit.
     """
-    slicer, ideal = _Slicer(workers, effort), _span(region, 1) / workers
-    region = slicer.shrink(region, memory)
+    slicer, ideal, most = _Slicer(workers, effort), _span(region, 1) / workers, _HOPELESS * effort.limit
+    region = slicer.shrink(region, memory, most)
     if working_bytes(region) > memory:
         return region
     best = slicer.spread(slicer.thrifty(region), memory)
@@ -65,7 +59,7 @@ def fit(region: Region, memory: float, workers: int, effort: Effort) -> Region:
     for variable in best.sliced if effort.factor else ():
         if variable in best.sliced and slicer.spent < slicer.deserved(_span(best, workers) - 1.1 * ideal) / 2:
             region = slicer.reslice(best, tuple(other for other in best.sliced if other != variable))
-            region = slicer.spread(slicer.shrink(region, memory), memory)
+            region = slicer.spread(slicer.shrink(region, memory, most), memory)
             if _span(region, workers) < _span(best, workers) and working_bytes(region) <= memory:
                 best = region
     return best
@@ -73,7 +67,8 @@ def fit(region: Region, memory: float, workers: int, effort: Effort) -> Region:
 
 def resliced(region: Region, sliced: tuple[int, ...], search_seconds: float = 0.0, seed: int = 0) -> Region:
     region = region._replace(sliced=sliced)
-    free = free_in(region)
+    free = np.ones(len(region.names), bool)
+    free[list(sliced)] = False
     structure, kept = cut(region.structure, free), region.kept[free[region.kept]]
     tree = tree_of(structure, region.tree.merges, kept)
     if search_seconds > 0:
@@ -113,8 +108,9 @@ class _Slicer:
             )
         return resliced(region, sliced, seconds, self.rounds)
 
-    def shrink(self, region: Region, memory: float) -> Region:
-        while (excess := working_bytes(region) / max(memory, 1)) > 1 and _span(region, 1) < 100 * self.effort.limit:
+    def shrink(self, region: Region, memory: float, most: float) -> Region:
+        """Slice until a slice fits in `memory`, or the work exceeds `most` seconds."""
+        while (excess := working_bytes(region) / max(memory, 1)) > 1 and _span(region, 1) < most:
             variables, work, stored = _effects(region)
             if not len(variables):
                 break
@@ -126,7 +122,7 @@ class _Slicer:
     def thrifty(self, region: Region) -> Region:
         """Slice further while the extra work costs less than touching the memory that it saves."""
         while (needed := working_bytes(region)) > CACHE_BYTES and len(region.kept) == 0:
-            smaller = self.shrink(region, needed / 1.2)
+            smaller = self.shrink(region, needed / 1.2, 1.5 * _span(region, 1))
             loss = (_span(smaller, 1) - _span(region, 1)) / self.workers
             if loss >= FRESH_BYTE_SECONDS * (needed - working_bytes(smaller)) / 2:
                 break

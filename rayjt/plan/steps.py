@@ -16,7 +16,7 @@ _HOLES = 32
 
 class Outputs(NamedTuple):
     """Output i is the belief over `variables[start[i]:start[i + 1]]`, all of them in leaf `leaf[i]`.
-    It is written from `base[i]` on."""
+    It is written from `base[i]` up to `base[i + 1]`."""
 
     start: np.ndarray
     variables: np.ndarray
@@ -58,7 +58,6 @@ FORWARD, NEEDED, COMPLETE = range(3)
 def list_steps(
     tree: Tree,
     sizes: np.ndarray,
-    free: np.ndarray,
     rank: np.ndarray,
     outputs: Outputs,
     is_message: np.ndarray,
@@ -69,7 +68,7 @@ def list_steps(
     fills the root's gradient. A FORWARD program keeps every table, for `kernel.draw`."""
     room = 5 * len(is_message) + len(outputs.leaf) + 3
     listing = Listing(np.empty(room, TABLE), np.empty(room, STEP), np.zeros(2, np.int64))
-    return Steps(*_list(listing, tree, sizes, free, rank, outputs, is_message, is_top, reach))
+    return Steps(*_list(listing, tree, sizes, rank, outputs, is_message, is_top, reach))
 
 
 @entry
@@ -77,7 +76,6 @@ def _list(
     listing: Listing,
     tree: Tree,
     sizes: np.ndarray,
-    free: np.ndarray,
     rank: np.ndarray,
     outputs: Outputs,
     is_message: np.ndarray,
@@ -106,7 +104,7 @@ def _list(
         for output in range(len(results)):
             first, size = used, 1
             for variable in outputs.variables[outputs.start[output] : outputs.start[output + 1]]:
-                if free[variable]:
+                if variable < len(tree.rank) and tree.rank[variable]:
                     variables[used], used, size = variable, used + 1, size * sizes[variable]
             results[output] = _add_table(listing, first, used, size) if used > first else total
         _list_backward(listing, tree, variables, len(sizes), outputs.leaf, loaded, results, is_message, reach)
@@ -114,7 +112,11 @@ def _list(
     last_use = np.zeros(len(tables), np.int64)
     for number in range(len(steps) if reach != FORWARD else 0):
         last_use[steps[number]["x"]] = last_use[steps[number]["y"]] = number + 1
+    # What the caller reads afterwards must stay.
     last_use[unit] = last_use[root] = 0
+    for leaf in range(leaves if reach != FORWARD else 0):
+        if is_message[leaf]:
+            last_use[tables[leaf]["gradient"]] = 0
     return tables, variables, steps, loaded, results, forward, unit, total, _place(tables, steps, last_use)
 
 

@@ -40,7 +40,8 @@ class Host:
         key = task.region, task.slices.start
         space, lifted = self._kept.pop(key, None) or (self._space_for(part, task), None)
         shard = _Shard(part, task, inputs, space, tick, lifted)
-        before = jit.interpreting.set(part.is_light and not jit.is_loaded())
+        before = jit.interpreting.set(not jit.is_loaded() and not len(part.program.axes))
+        jit.expect(part.seconds)
         try:
             with one_blas_thread if np.any(part.program.steps["method"] == MATRIX) else contextlib.nullcontext():
                 result = (
@@ -110,8 +111,8 @@ class _Shard:
         part, count, maximise = self.part, self.part.job.draws, isinstance(self.semiring, MaxSum)
         keys, picked = np.full(count, -math.inf), np.zeros((len(self.states), count), np.int32)
         if not part.is_top:
-            picked[part.kept] = winners(self.inputs[-1]).picked  # type: ignore[arg-type]
-        given, tally = picked[part.kept], None
+            picked[part.rows(part.kept)] = winners(self.inputs[-1]).picked  # type: ignore[arg-type]
+        given, tally = picked[part.rows(part.kept)], None
         for number in self.task.slices:
             self._forward(number)
             random = np.random.default_rng((part.job.seed, self.task.region, number))
@@ -123,15 +124,16 @@ class _Shard:
             keys[won] = weights[won]
             cases = picked if len(won) == count else np.take(picked, won, axis=1)
             for variable, state in self.fixed.items():
-                cases[variable] = state
+                cases[part.own[variable]] = state
             if len(won):
                 drawing = Drawing(self.program, self.space.arena, part.domain.sizes, cases)
-                draw(self.semiring, drawing, int(random.integers(2**62)))
+                with np.errstate(over="ignore"):  # Interpreted, the generator's products warn as they wrap.
+                    draw(self.semiring, drawing, int(random.integers(2**62)))
             if cases is not picked:
                 picked[:, won] = cases
         assert tally
-        messages: list[Message] = [[Draws(keys, picked[variables])] for _, variables in part.inputs]
-        return Tally(tally.total, math.inf, self.lifted, draws=Draws(keys, picked[part.variables])), messages
+        messages: list[Message] = [[Draws(keys, picked[part.rows(variables)])] for _, variables in part.inputs]
+        return Tally(tally.total, math.inf, self.lifted, draws=Draws(keys, picked)), messages
 
     def _log_weights(self, given: np.ndarray) -> np.ndarray:
         """This slice's share of the region's message, at each case's states of the message's variables."""
@@ -147,9 +149,9 @@ class _Shard:
     def _forward(self, number: int) -> None:
         self.slices_done += 1
         for variable in reversed(self.part.sliced):
-            states = self.part.domain.of(variable)
+            states = self.part.domain.of(self.part.own[variable])
             number, self.fixed[variable] = divmod(number, len(states))
-            self.states[variable] = states[self.fixed[variable]]
+            self.states[self.part.own[variable]] = states[self.fixed[variable]]
         if not self.is_forward_done:
             for message, (leaf, variables) in zip(self.inputs, self.part.inputs):
                 self._receive(message, variables, leaf)

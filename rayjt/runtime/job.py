@@ -9,6 +9,7 @@ import numpy as np
 from rayjt.kernel.program import Program
 from rayjt.kernel.semiring import Semiring
 from rayjt.kernel.tables import Tables, only
+from rayjt.plan.costs import STEP_SECONDS
 from rayjt.plan.plan import Plan
 from rayjt.plan.simplify import Domain
 
@@ -24,7 +25,7 @@ class Job(NamedTuple):
 
 
 class Part(NamedTuple):
-    """All that a host needs to run one region of a job."""
+    """All that a host needs to run one region of a job, in the numbers of the region's share."""
 
     #: Tells this job from every other that a host may have seen.
     serial: int
@@ -32,34 +33,40 @@ class Part(NamedTuple):
     program: Program
     tables: Tables
     domain: Domain
-    sliced: tuple[int, ...]
-    #: The leaf that takes each child's message, with its variables; those of the message to the parent; all of them.
+    #: Messages and slices name variables as the scene does; `own` gives the program's number for each of those.
+    own: dict[int, int]
+    sliced: list[int]
+    #: The leaf that takes each child's message, with its variables, and those of the message to the parent.
     inputs: list[tuple[int, list[int]]]
     kept: list[int]
-    variables: np.ndarray | slice
     is_top: bool
     #: Whether a collect task should leave its tables in memory for the distribute task.
     keeps: bool
-    #: Whether a process that has not loaded Numba is better off without it.
-    is_light: bool
+    #: The modelled time of a shard, by which a host that has not loaded Numba decides whether to.
+    seconds: float
+
+    def rows(self, variables: Iterable[int]) -> list[int]:
+        return [self.own[variable] for variable in variables]
 
 
 def part_of(serial: int, job: Job, plan: Plan, number: int, program: Program, tables: Tables) -> Part:
-    region, is_top = plan.regions[number], number == len(plan.regions) - 1
-    scopes = [plan.in_order(plan.regions[child].kept).tolist() for child in region.children]
+    region, share, is_top = plan.regions[number], plan.shares[number], number == len(plan.regions) - 1
+    scopes, kept = [plan.message_variables(child) for child in region.children], plan.message_variables(number)
+    sliced = region.names[list(region.sliced)].tolist()
+    named = [*sliced, *kept, *(variable for scope in scopes for variable in scope)]
     return Part(
         serial,
-        job,
+        job._replace(evidence=job.evidence[share.variables], beliefs=job.beliefs and int(share.outputs.base[-1])),
         program,
-        tables if len(plan.regions) == 1 else only(tables, region.sources[region.sources >= 0]),
-        plan.scene.domain,
-        region.sliced,
+        only(tables, share.factors),
+        share.domain,
+        dict(zip(named, np.searchsorted(region.names, named).tolist())),
+        sliced,
         list(zip(region.message_leaves.tolist(), scopes)),
-        plan.in_order(region.kept).tolist(),
-        np.unique(region.structure.variables) if job.draws and len(plan.regions) > 1 else slice(None),
+        kept,
         is_top,
         plan.schedule.keeps and region.slices == region.shards and not is_top,
-        not len(program.axes) and not job.seed and region.slices * region.tree.seconds < 1e-4,
+        region.slices / region.shards * (region.tree.seconds + STEP_SECONDS * job.draws * len(program.steps)),
     )
 
 

@@ -3,6 +3,7 @@
 import itertools
 import logging
 import math
+import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
@@ -16,6 +17,7 @@ from rayjt.model.errors import Error
 from rayjt.plan.costs import ACTOR_BYTES
 from rayjt.plan.layout import ANY_METHOD, NO_MATRIX
 from rayjt.plan.plan import Plan
+from rayjt.plan.scene import EVERYTHING, Share
 from rayjt.plan.schedule import DISTRIBUTE, RAY_LINKS, Links, Machines, Schedule
 from rayjt.plan.steps import COMPLETE, FORWARD
 from rayjt.runtime.job import Draws, Job, Part, Tally, combine, part_of
@@ -53,7 +55,7 @@ class Runner:
         self._session: Session | None = None
         self._nodes: list[Node] = []
         self._engines: dict[bool, Any] = {}
-        self._lock = threading.RLock()
+        self._process, self._lock = os.getpid(), threading.RLock()
         self.on_ray = self._target != "off"
         if self._target in ("off", "local"):
             places, free = (0,) * (workers or usable_cores()), [usable_memory()]
@@ -89,7 +91,7 @@ class Runner:
                 lifted |= tally.lifted
                 if task.phase == DISTRIBUTE:
                     tallies[task.region] = combine(tallies.get(task.region), tally, isinstance(job.semiring, MaxSum))
-        whole = _over_regions([tallies[n] for n in range(len(parts))], [part.variables for part in parts], job)
+        whole = _over_regions([tallies[n] for n in range(len(parts))], plan.shares, job)
         messages = _by_region(plan, scheduler.messages) if retain else {}
         return Outcome(whole._replace(lifted=lifted), engine.name, scheduler.timeline, scheduler.restarts, messages)
 
@@ -131,6 +133,10 @@ class Runner:
                     session.close()
 
     def _engine(self, seconds: float) -> Any:
+        if self._process != os.getpid():
+            # A forked child has neither its parent's threads nor its connection to Ray.
+            self._process, self._engines, self._session = os.getpid(), {}, None
+            self._ray, self._target, self.on_ray = "off", "off", False
         on_ray = self.target_for(seconds) != "off"
         if on_ray not in self._engines:
             # Two engines would each hold their hosts' memory.
@@ -163,18 +169,18 @@ def _parts(plan: Plan, job: Job, tables: Tables) -> list[Part]:
     return [part_of(serial, job, plan, n, plan.program(n, reach, methods), tables) for n in range(len(plan.regions))]
 
 
-def _over_regions(tallies: Sequence[Tally], variables: Sequence[np.ndarray | slice], job: Job) -> Tally:
+def _over_regions(tallies: Sequence[Tally], shares: Sequence[Share], job: Job) -> Tally:
     """Regions give different outputs and different variables' draws; the top one gives the total."""
-    if len(tallies) == 1:
+    if shares[0].variables is EVERYTHING:
         return tallies[0]
     whole = tallies[-1]._replace(exposure=max(tally.exposure for tally in tallies))
-    if not job.draws:
-        return whole._replace(beliefs=sum(tally.beliefs for tally in tallies))  # type: ignore[arg-type, misc]
-    picked = np.zeros((len(job.evidence), job.draws), np.int32)
-    for tally, rows in zip(tallies, variables):
-        assert tally.draws
-        picked[rows] = tally.draws.picked
-    return whole._replace(draws=Draws(np.empty(0), picked))
+    beliefs, picked = np.zeros(job.beliefs), np.zeros((len(job.evidence), job.draws), np.int32)
+    for tally, share in zip(tallies, shares):
+        if tally.draws:
+            picked[share.variables] = tally.draws.picked
+        else:
+            beliefs[share.beliefs] = tally.beliefs
+    return whole._replace(beliefs=beliefs, draws=Draws(np.empty(0), picked))
 
 
 def _by_region(plan: Plan, messages: dict[tuple[int, int], list]) -> dict[int, tuple[list, list]]:

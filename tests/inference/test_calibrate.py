@@ -87,6 +87,13 @@ def test_a_posterior_outlives_later_calls_and_its_calibrator():
         posterior.marginals["v0"][0] = 2
 
 
+def test_a_posterior_can_be_pickled():
+    model, evidence, truth = next(possible_cases([3]))
+    posterior = pickle.loads(pickle.dumps(Calibrator(model, progress=lambda *_: None).calibrate(evidence)))
+    truth.check(posterior)
+    np.testing.assert_allclose(posterior.joint("v0", "v8"), truth.joint("v0", "v8"), atol=1e-12)
+
+
 def test_threads_can_share_a_calibrator():
     model = random_model(5, zeros=0)
     cases = [random_evidence(model, seed) for seed in range(20)]

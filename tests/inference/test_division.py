@@ -1,6 +1,7 @@
 """Slices, shards and regions, in-process and on Ray."""
 
 import itertools
+import multiprocessing
 import tracemalloc
 
 import numpy as np
@@ -41,6 +42,13 @@ def test_any_division_agrees_with_enumeration(random_division, spread):
         with Calibrator(model, workers=3, ray="off") as calibrator:
             truth.check(calibrator.calibrate(evidence))
             check_queries(calibrator, evidence, truth, draws=5000)
+
+
+def test_any_division_of_large_tables_agrees_with_enumeration(random_division):
+    """Messages this large share arena space with other tables, and their steps are tiled."""
+    for model, evidence, truth in possible_cases(range(30), variables=8, most_states=8, zeros=0.02):
+        with Calibrator(model, workers=2, ray="off") as calibrator:
+            truth.check(calibrator.calibrate(evidence))
 
 
 def test_any_division_agrees_with_enumeration_on_ray(random_division, local_ray):
@@ -87,7 +95,7 @@ def test_small_budgets_agree_with_enumeration(workers):
 def test_a_budget_is_kept_by_slicing_or_by_recomputing(name, budget):
     model = rayjt.load(name)
     expected = Calibrator(model, workers=1).calibrate()
-    assert expected.plan.summary()["peak_bytes"] > 4 * budget
+    assert expected.plan.summary()["peak_bytes"] > 3 * budget
     calibrator = Calibrator(model, workers=2, memory=int(budget))
     calibrator.calibrate()
     calibrator.close()
@@ -116,6 +124,25 @@ def test_too_much_is_refused_with_what_it_would_need():
         Calibrator(rayjt.load("example:grid-150")).calibrate()
     with pytest.raises(rayjt.TooLarge, match="One actor a clique needs 19,999 processes"):
         Calibrator(rayjt.load("example:chain-20000"), placement="clique").calibrate()
+
+
+@pytest.mark.parametrize("placement", ["packed", "clique"])
+def test_a_hopeless_order_is_refused(placement):
+    leaves = [f"x{number}" for number in range(1100)]
+    star = rayjt.Model.markov(dict.fromkeys(["hub", *leaves], 2), [(["hub", leaf], np.ones((2, 2))) for leaf in leaves])
+    with pytest.raises(rayjt.TooLarge, match="This elimination order"):
+        Calibrator(star, order=star.variables, placement=placement, ray="off").calibrate()
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_child_can_use_its_parents_calibrator(no_ray):
+    calibrator = Calibrator(rayjt.load("example:grid-17"), workers=2)
+    expected, context = calibrator.calibrate().log_evidence, multiprocessing.get_context("fork")
+    answer = context.Value("d")
+    child = context.Process(target=lambda: setattr(answer, "value", calibrator.calibrate().log_evidence), daemon=True)
+    child.start()
+    child.join(60)
+    assert answer.value == pytest.approx(expected)
 
 
 def test_progress_reaches_its_total_and_can_stop_a_job():

@@ -80,6 +80,14 @@ def test_a_seed_fixes_the_samples_and_batches_are_the_same_draws():
     assert len(calibrator.sample(0)) == 0
 
 
+def test_other_calls_do_not_change_what_a_seed_draws():
+    calibrator = Calibrator(rayjt.load("example:grid-12"))
+    before = calibrator.sample(50, seed=1).codes
+    for _ in range(60):
+        calibrator.calibrate()
+    np.testing.assert_array_equal(calibrator.sample(50, seed=1).codes, before)
+
+
 def test_bad_queries_are_refused():
     calibrator = Calibrator(rayjt.load("example:chain-60"))
     names = list(calibrator.model.states)

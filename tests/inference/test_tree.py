@@ -37,6 +37,11 @@ def test_trees_of_random_models_are_calibrated_junction_trees(spread):
         check_tree(model, Calibrator(model).calibrate(evidence), truth)
 
 
+def test_trees_with_large_messages():
+    for model, evidence, truth in possible_cases(range(20), variables=8, most_states=8, zeros=0.02):
+        check_tree(model, Calibrator(model).calibrate(evidence), truth)
+
+
 def test_the_tree_of_a_reused_plan():
     model, evidence, _ = next(possible_cases([7], zeros=0))
     calibrator = Calibrator(model)
