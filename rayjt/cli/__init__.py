@@ -42,7 +42,10 @@ def application(names: Iterable[str] = COMMANDS) -> Any:
     app.callback(help=_HELP)(_program)
     for name in names:
         command = getattr(importlib.import_module(f"rayjt.cli.{name}"), name)
-        app.command(name)(with_groups_spelled_out(command))
+        # What follows a submitted command's name is that command's, even if the `--` was forgotten.
+        app.command(name, context_settings={"allow_interspersed_args": name != "submit"})(
+            with_groups_spelled_out(command)
+        )
     return typer.main.get_command(app)
 
 

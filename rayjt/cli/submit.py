@@ -32,7 +32,7 @@ def submit(
     address: Annotated[
         str, Option("--address", metavar="URL", envvar="RAY_API_SERVER_ADDRESS", help="The cluster's job server.")
     ],
-    command: Annotated[list[str] | None, Argument(metavar="-- COMMAND ...", show_default=False)] = None,
+    command: Annotated[list[str] | None, Argument(metavar="-- COMMAND", show_default=False)] = None,
     detach: Annotated[bool, Option("--detach", help="Print the job's name and return at once.")] = False,
     keep_hours: Annotated[
         float, Option("--keep-hours", metavar="H", help="How long the cluster keeps a result that is not fetched.")

@@ -1,6 +1,7 @@
 """Which columns of a table of cases are evidence, and what the result's columns are called."""
 
 import difflib
+import logging
 import unicodedata
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -35,10 +36,11 @@ def match_columns(
     matched = _matches(free, model.states, source)
     taken = {*matched.values(), *(names[position] for position in kept)}
     absent = [variable for variable in model.states if variable not in taken]
-    _refuse_near_misses([name for position, name in free.items() if position not in matched], absent, source)
+    unused = [name for position, name in free.items() if position not in matched]
+    _refuse_near_misses(unused, absent, source)
     if not matched:
         raise InputError(
-            f"{source}: no column is named after a variable of the model.\n"
+            f"{source}: no column is named after a variable of the model. Is there a title above the header?\n"
             f"Columns: {_first_few(free.values())}\nVariables: {_first_few(model.states)}"
         )
     shown = tuple(model.states) if query is None else named
@@ -46,6 +48,9 @@ def match_columns(
     check_names(results, "The result")
     if clash := set(names).intersection(results):
         raise InputError(f"{source} already has a column {min(clash)!r}, which the result needs. Rename or drop it.")
+    if absent and any(unused):
+        note = "Passed through, and not used as evidence, since no variable has the name: %s."
+        logging.getLogger("rayjt").info(note, _first_few(filter(None, unused)))
     asked = set(named)
     return Columns({position: v for position, v in sorted(matched.items()) if v not in asked}, shown, results)
 

@@ -34,6 +34,12 @@ def test_columns_that_are_evidence(names, options, evidence):
     assert match(names, **options).evidence == evidence
 
 
+def test_unused_columns_are_named(caplog):
+    caplog.set_level("INFO", "rayjt")
+    match(["id", "Cigarettes", "", "xray"], keep=["id"])
+    assert [message.partition(": ")[2] for message in caplog.messages] == ["'Cigarettes'."]
+
+
 @pytest.mark.parametrize(
     ("names", "options", "message"),
     [

@@ -92,8 +92,10 @@ def test_a_wrong_command_is_refused_before_the_cluster_is_asked(words, message, 
     assert message in capsys.readouterr().err
 
 
-def test_no_server_is_a_clear_error(capsys):
-    assert main(["submit", "--address", f"http://127.0.0.1:{free_port()}", "--", "plan", "example:asia"]) == 1
+@pytest.mark.parametrize("dashes", [["--"], []])
+def test_no_server_is_a_clear_error(dashes, capsys):
+    address = f"http://127.0.0.1:{free_port()}"
+    assert main(["submit", "--address", address, *dashes, "plan", "example:asia", "-e", "xray=yes"]) == 1
     assert "No Ray job server answers" in capsys.readouterr().err
 
 
