@@ -97,6 +97,7 @@ class Calibrator:
 
     def joint(self, variables: Sequence[str], evidence: Evidence | None = None) -> np.ndarray:
         """The posterior over any variables, with an axis for each."""
+        variables = [variables] if isinstance(variables, str) else variables
         numbers, question = distinct_numbers(self.model, variables, "The joint"), self.question(evidence)
         if not numbers:
             raise InputError("A joint needs at least one variable.")
@@ -152,7 +153,7 @@ class Calibrator:
         return self.kept(key, lambda: CaseScorer(self, observed, query, rows))  # type: ignore[no-any-return]
 
     def close(self) -> None:
-        """Stop the workers, and any Ray that rayjt started. Posteriors stay valid."""
+        """Stop the workers, and any Ray that rayjt started. Posteriors stay valid, and a later call starts anew."""
         self.is_closed = True
         self.base.direct.release()
         self.base.runner.close()

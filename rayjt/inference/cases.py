@@ -41,7 +41,7 @@ class CaseScorer:
         self._options = {"memory": memory, "effort": options.effort, "max_hours": options.max_hours}
         self._own = threading.local()
         solver = self._solver()
-        self._size, self._tables = solver.size, solver.tables(SUM_PRODUCT, Question((), self._variables, {}))
+        self._size, self._tables = solver.size, solver.tables(SUM_PRODUCT)
         self._planning = solver.planner.maker.seconds
         is_few = rows <= _FEW_ROWS and not jit.is_loaded()
         plan = None if is_few else solver.planner.maker.for_cases(self._variables, rows / LANES)

@@ -45,6 +45,9 @@ class Question(NamedTuple):
     weights: Weights
 
 
+_NOTHING = Question((), np.empty(0, np.int64), {})
+
+
 class Answer(NamedTuple):
     """`values` are beliefs or picked states. `outcome` is None if the plan ran directly."""
 
@@ -79,13 +82,13 @@ class Solver:
         stored = base.stored and base.stored._replace(merges=_with_leaves(base.stored.merges, network, self._extra))
         self.planner = Planner(Maker(network, outputs, base.settings, base.order, stored))
         self._logs: Tables | None = None
-        self._linear = None if self._weighted else self.tables(SUM_PRODUCT, Question((), cardinalities, {}))
+        self._linear = None if self._weighted else self.tables(SUM_PRODUCT)
 
     def plan(self, question: Question) -> Plan | None:
         return self.planner.plan_for_values(self.hard(question).states)
 
     def beliefs(self, question: Question) -> Answer | None:
-        observed, states, _ = question if self._base.order is None else self.hard(question)
+        observed, states, _ = self.hard(question)
         plan = self.planner.plan_for(observed, states)
         if plan is None:
             return None
@@ -106,7 +109,7 @@ class Solver:
 
     def best(self, question: Question) -> Answer | None:
         """The most probable assignment, as one case."""
-        observed, states, _ = question if self._base.order is None else self.hard(question)
+        observed, states, _ = self.hard(question)
         plan, tables = self.planner.plan_for(observed, states), self._logs or self.tables(MAX_SUM, question)
         if not self._weighted:
             self._logs = tables
@@ -126,7 +129,7 @@ class Solver:
                 break
         return answer
 
-    def tables(self, semiring: Semiring, question: Question) -> Tables:
+    def tables(self, semiring: Semiring, question: Question = _NOTHING) -> Tables:
         if not self._extra:
             return self._base.tables(semiring)
         added = self.added_tables(question)

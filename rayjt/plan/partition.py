@@ -30,14 +30,23 @@ class Partition(NamedTuple):
     schedule: Schedule
 
 
+class _Trial(NamedTuple):
+    """Regions fitted to a crew of workers, with each heavy region split `width` ways."""
+
+    regions: list[Region]
+    crew: Machines
+    width: int
+    result: Partition
+    price: float
+
+
 def partition(structure: Structure, tree: Tree, machines: Machines, effort: Effort) -> Partition:
     """The quickest division found that fits. Raises `TooLarge` if none does, or if it would take too long."""
-    workers, region = len(machines.nodes), whole(structure, tree)
-    found = [_fitted([region], machines, workers, effort._replace(factor=0.0))]
-    ideal = tree.seconds / workers
-    if _price(found[0], machines) > max(_GOOD_ENOUGH * ideal, ideal + _WORTH_SEARCH):
-        found = _searched(structure, tree, machines, effort, found[0])
-    best = min(found, key=lambda candidate: (_price(candidate, machines), candidate.schedule.peak_bytes))
+    region, ideal = whole(structure, tree), tree.seconds / len(machines.nodes)
+    trial = _try([region], machines, len(machines.nodes), effort._replace(factor=0.0))
+    if trial.price > max(_GOOD_ENOUGH * ideal, ideal + _WORTH_SEARCH):
+        trial = _searched(structure, tree, effort, trial)
+    best = trial.result
     if best.schedule.peak_bytes > machines.memory:
         raise TooLarge(
             f"The model needs {format_size(working_bytes(region))} of memory for its tables. No way was found to slice "
@@ -47,41 +56,44 @@ def partition(structure: Structure, tree: Tree, machines: Machines, effort: Effo
     return best
 
 
-def _price(candidate: Partition, machines: Machines) -> float:
-    placed = candidate.schedule
-    fresh = FRESH_BYTE_SECONDS * max(placed.peak_bytes / machines.crowd - CACHE_BYTES, 0)
-    return placed.seconds + fresh if placed.peak_bytes <= machines.memory else math.inf
+def _try(regions: list[Region], crew: Machines, width: int, effort: Effort) -> _Trial:
+    result = _fitted(regions, crew, width, effort)
+    placed = result.schedule
+    fresh = FRESH_BYTE_SECONDS * max(placed.peak_bytes / crew.crowd - CACHE_BYTES, 0)
+    return _Trial(
+        regions, crew, width, result, placed.seconds + fresh if placed.peak_bytes <= crew.memory else math.inf
+    )
 
 
-def _searched(
-    structure: Structure, tree: Tree, machines: Machines, effort: Effort, sliced: Partition
-) -> list[Partition]:
+def _price(trial: _Trial) -> float:
+    return trial.price
+
+
+def _searched(structure: Structure, tree: Tree, effort: Effort, first: _Trial) -> _Trial:
     """Try many sets of cuts without annealing, and then the best set, and no cuts, with it."""
-    crews, quickly, uncut = [machines], effort._replace(factor=0.0), [whole(structure, tree)]
-    if machines.crowd > 1 and working_bytes(uncut[0]) * machines.crowd > machines.memory:
+    machines, quickly = first.crew, effort._replace(factor=0.0)
+    crews, uncut, ideal = [machines], [first], tree.seconds / len(machines.nodes)
+    if machines.crowd > 1 and working_bytes(first.regions[0]) * machines.crowd > machines.memory:
         # One worker with all of a node's memory can beat several with a share each.
         crews.append(machines._replace(nodes=tuple(sorted(set(machines.nodes)))))
-    trials = [(sliced, uncut, machines, len(machines.nodes))]
-    trials += [(_fitted(uncut, crew, len(crew.nodes), quickly), uncut, crew, len(crew.nodes)) for crew in crews[1:]]
-    finalists = [min(trials, key=lambda trial: _price(trial[0], machines))]
-    cut_trials, best, stale = [], math.inf, 0
+        uncut.append(_try(first.regions, crews[-1], len(crews[-1].nodes), quickly))
+    cut: list[_Trial] = []
+    price, stale = math.inf, 0
     for regions in _cuttings(structure, centred(structure, tree, bool(effort.factor)), machines):
-        for crew in crews:
-            cut_trials += [(_fitted(regions, crew, n, quickly), regions, crew, n) for n in sorted({1, len(crew.nodes)})]
-        before, best = best, min(_price(trial[0], machines) for trial in cut_trials)
-        stale = stale + 1 if best < math.inf and best > 0.95 * before else 0
-        # A trial costs about a millisecond a region.
-        if best < _GOOD_ENOUGH * tree.seconds / len(machines.nodes) or best < 0.01 * len(regions) or stale == 2:
+        cut += [_try(regions, crew, width, quickly) for crew in crews for width in sorted({1, len(crew.nodes)})]
+        before, price = price, min(map(_price, cut))
+        stale = stale + 1 if 0.95 * before < price < math.inf else 0
+        # More trials would cost about 10 ms a region.
+        if price < max(_GOOD_ENOUGH * ideal, 0.01 * len(regions)) or stale == 2:
             break
-    finalists += [min(cut_trials, key=lambda trial: _price(trial[0], machines))] if cut_trials else []
-    found = [trial[0] for trial in finalists]
-    for quick, regions, crew, width in sorted(finalists, key=lambda trial: _price(trial[0], machines)):
-        best = min(_price(candidate, machines) for candidate in found)
-        if _price(quick, machines) <= _LONG_SHOT * best:
+    finalists = sorted((min(trials, key=_price) for trials in (uncut, cut) if trials), key=_price)
+    best = finalists[0]
+    for trial in finalists:
+        if trial.price <= _LONG_SHOT * best.price:
             # No more search than there is time left to gain.
-            longest = min(effort.longest, max(best - tree.seconds / len(machines.nodes), 0) / 2)
-            found.append(_fitted(regions, crew, width, effort._replace(longest=longest)))
-    return found
+            longest = min(effort.longest, max(best.price - ideal, 0) / 2)
+            best = min(best, _try(trial.regions, trial.crew, trial.width, effort._replace(longest=longest)), key=_price)
+    return best
 
 
 def _cuttings(structure: Structure, tree: Tree, machines: Machines) -> Iterator[list[Region]]:
