@@ -28,7 +28,7 @@ from rayjt.structure.general.constant import closed_form, log_constant_ratio
 from rayjt.structure.general.constraints import rules_of
 from rayjt.structure.general.laplace import log_marginal
 from rayjt.structure.general.margins import margin, sample_of, thread_memory
-from rayjt.structure.general.wishart import Target
+from rayjt.structure.general.wishart import Position, Target
 from rayjt.structure.latent.ranks import first_latent, ranks_of
 from rayjt.structure.law import graph_law
 from rayjt.structure.preparation import prepare
@@ -48,7 +48,8 @@ def run() -> Iterator[Figure]:
     survey = learn(DATA / "survey.csv", graphs="all", delta=7, max_error=0.01).edge_probability
     gap, detail = _gap(survey, "survey.copula.json"), f"{survey.sum() / 2:.1f} edges on average"
     yield Figure("survey: largest gap to BDgraph's recorded run", f"{gap:.2f}", "at most 0.08", gap <= 0.08, detail)
-    yield from _drift()
+    yield from _drift((2500, 15_000, 30_000, 120_000), rescale=False)
+    yield from _drift((40_000,), rescale=True)
 
 
 def _gap(edge_probability: np.ndarray, recorded: str) -> float:
@@ -139,20 +140,37 @@ def _closing_a_cycle(alpha: float) -> Figure:
     return Figure(what, f"{errors[1] - errors[0]:+.2f}", detail=f"of the path's own score, {errors[0]:+.2f}")
 
 
-def _drift() -> Iterator[Figure]:
+def _drift(lengths: tuple[int, ...], rescale: bool) -> Iterator[Figure]:
+    """Hoff's sampler. `rescale` adds an exact draw of each column's scale, and so converges to the same target."""
     data = prepare(DATA / "survey.csv")
     law, ranks = graph_law(data.variables, 0.5), ranks_of(data.values)
     latent = first_latent(ranks, np.random.default_rng(0))
     position, graphs = gaussian.first_position(law, np.random.SeedSequence(0)), []
-    for sweep in range(1, 120_001):
+    for sweep in range(1, lengths[-1] + 1):
         target = Target(rules_of(law), 7.0, 7.0 + data.rows, latent @ latent.T)
         graphs.append(gaussian.run(target, position, 1, len(latent)).graphs[0])
         _hoff_sweep(latent, position.precision, *ranks, sweep)
-        if sweep in (2500, 15_000, 30_000, 120_000):
+        if rescale:
+            _redraw_scales(position, latent, np.random.default_rng(sweep))
+        if sweep in lengths:
             edges = unpack(np.array(graphs[sweep // 2 :]), len(latent)).mean(axis=0)
             detail = f"{edges.sum() / 2:.1f} edges on average; median latent SD {np.median(latent.std(axis=1)):.2f}"
             gap = _gap(edges, "survey.copula.json")
-            yield Figure(f"survey, free scale, {sweep:,} sweeps: gap to the recorded run", f"{gap:.2f}", detail=detail)
+            yield Figure(
+                f"survey, {'redrawn' if rescale else 'free'} scale, {sweep:,} sweeps: gap to the recorded run",
+                f"{gap:.2f}",
+                detail=detail,
+            )
+
+
+def _redraw_scales(position: Position, latent: np.ndarray, rng: np.random.Generator) -> None:
+    """Ranks ignore a column's scale, so K_vv given the rest keeps its prior: χ² on δ plus the degree."""
+    precision = position.precision
+    scales = np.sqrt(rng.chisquare(7.0 + np.count_nonzero(precision, axis=1) - 1) / precision.diagonal())
+    precision *= np.outer(scales, scales)
+    position.covariance[:] /= np.outer(scales, scales)
+    position.log_determinant[0] += 2 * np.log(scales).sum()
+    latent /= scales[:, None]
 
 
 @numba.njit
