@@ -38,4 +38,4 @@ def mpe(
         positions = [states.index(assignment[variable]) for variable, states in model.states.items()]
         write_lines(output, ["MPE", " ".join(map(str, [len(positions), *positions]))])
     else:
-        write_lines(output, terminal.explanation_lines(record, evidence))
+        write_lines(output, terminal.explanation_lines(record, evidence, model.directed))

@@ -46,11 +46,16 @@ def plan_facts(plan: Record) -> Facts:
     ]
 
 
+def total_name(posterior: Record) -> str:
+    """What `log_evidence` is the log of: a Markov network's total is no probability."""
+    return "P(evidence)" if posterior.get("directed", True) else "Z"
+
+
 def posterior_facts(posterior: Record) -> Facts:
-    run = posterior["run"]
+    run, total = posterior["run"], total_name(posterior)
     return [
-        ("ln P(evidence)", log_value(posterior["log_evidence"])),
-        ("P(evidence)", exponential(posterior["log_evidence"])),
+        (f"ln {total}", log_value(posterior["log_evidence"])),
+        (total, exponential(posterior["log_evidence"])),
         ("Observed", amount(len(posterior["evidence"]))),
         ("Engine", run["engine"]),
         *((name.capitalize(), amount(run[name])) for name in ("cliques", "actors", "waves", "restarts")),

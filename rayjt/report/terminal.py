@@ -16,15 +16,15 @@ def posterior_lines(posterior: Record) -> Iterator[str]:
     counts = [counted(run[f"{noun}s"], noun) for noun in ("clique", "actor", "wave")]
     restarts = [counted(run["restarts"], "restart")] if run["restarts"] else []
     yield ""
-    yield _log_line("ln P(evidence)", posterior["log_evidence"])
+    yield _log_line(facts.total_name(posterior), posterior["log_evidence"])
     yield ", ".join([*counts, *restarts, run["engine"], duration(run["seconds"])])
 
 
-def explanation_lines(explanation: Record, evidence: Record) -> Iterator[str]:
+def explanation_lines(explanation: Record, evidence: Record, directed: bool = True) -> Iterator[str]:
     rows = [(v, state, facts.evidence_kind(evidence, v)) for v, state in explanation["assignment"].items()]
     yield from columns(("Variable", "State", ""), rows, "<<<")
     yield ""
-    yield _log_line("ln P(assignment, evidence)", explanation["log_probability"])
+    yield _log_line("P(assignment, evidence)" if directed else "weight", explanation["log_probability"])
 
 
 def plan_lines(plan: Record) -> Iterator[str]:
@@ -64,7 +64,7 @@ def _marginal_rows(posterior: Record) -> Iterator[tuple[str, ...]]:
 
 
 def _log_line(name: str, value: float) -> str:
-    return f"{name} = {facts.log_value(value)}  (P = {exponential(value)})"
+    return f"ln {name} = {facts.log_value(value)}  ({name.partition('(')[0]} = {exponential(value)})"
 
 
 def _fact_lines(pairs: Facts) -> Iterator[str]:

@@ -66,6 +66,12 @@ def test_a_query_runs_only_the_part_that_it_needs(rayjt_command):
     assert "Did you mean 'xray'" in rayjt_command("calibrate example:asia -e xrey=yes -q smoke").err
 
 
+def test_a_markov_networks_total_is_not_called_a_probability(rayjt_command):
+    Path("pair.uai").write_text("MARKOV 2 2 2 1 2 0 1 4 1 2 3 4")
+    assert "(Z = 10)" in rayjt_command("calibrate pair.uai").out
+    assert "(weight = 4)" in rayjt_command("mpe pair.uai").out
+
+
 def test_the_extension_chooses_the_format(rayjt_command):
     for name in ("out.JSON", "out.MAR", "out.PR", "out.txt"):
         assert rayjt_command("calibrate example:asia -e xray=yes -o", name)[:2] == (0, "")

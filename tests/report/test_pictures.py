@@ -74,7 +74,7 @@ def test_an_unconverged_figure_says_so():
 
 def test_a_missing_matplotlib_is_named_with_its_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib", None)
-    with pytest.raises(ModuleNotFoundError, match=r"rayjt\[plot\]"):
+    with pytest.raises(ModuleNotFoundError, match=r"pip install '\.\[plot\]'"):
         figures.model_figure(records.model(3))
 
 
