@@ -15,6 +15,8 @@ from rayjt.report.text import spreadsheet_text
 MISSING = ("NA", "N/A", "#N/A", "NaN", "null", "?")
 #: Numbers with at most this many different values may be codes for categories.
 MOST_CODES = 10
+#: From here on, different whole numbers may be the same float.
+_INEXACT = 2.0**53
 
 _TEXT_TYPES = {kind.id for kind in (pa.string(), pa.large_string(), pa.string_view())}
 _EXPONENT = r"([eE][+-]?\d+)?"
@@ -32,6 +34,8 @@ class Column(NamedTuple):
     is_ordered: bool = True
     #: For numbers read from text, the cells as written.
     text: pa.Array | None = None
+    #: The words and codes found in it that were read as missing.
+    absent: tuple[str, ...] = ()
 
 
 class Reading(NamedTuple):
@@ -47,10 +51,20 @@ def read_columns(table: pa.Table, reading: Reading) -> list[Column]:
     cells = {name: _plain(column) for name, column in zip(table.column_names, table.columns)}
     texts = {name: column for name, column in cells.items() if pa.types.is_large_string(column.type)}
     comma = _has_decimal_commas(list(texts.values()), reading)
-    return [
+    columns = [
         _from_text(name, column, comma, reading) if name in texts else _from_typed(name, column, reading)
         for name, column in cells.items()
     ]
+    _note_missing([column for column in columns if column.absent])
+    return columns
+
+
+def _note_missing(columns: list[Column]) -> None:
+    if columns:
+        words = ", ".join(dict.fromkeys(word for column in columns for word in column.absent))
+        where = ", ".join(repr(column.name) for column in columns[:5])
+        more = f" and {len(columns) - 5:,} more" if columns[5:] else ""
+        logging.getLogger("rayjt").info("%s read as missing in %s%s (see --missing).", words, where, more)
 
 
 def as_categories(column: Column) -> Column:
@@ -61,6 +75,8 @@ def as_categories(column: Column) -> Column:
     numbers, firsts = np.unique(column.values[present], return_index=True)
     if column.text is None:
         labels = [str(int(number)) if number.is_integer() else repr(number) for number in numbers.tolist()]
+    elif np.any(np.abs(numbers) >= _INEXACT):
+        return _labelled(column.name, column.text, sorted(column.text.take(present).unique().to_pylist()), False)
     else:
         labels = column.text.take(present[firsts]).to_pylist()
     codes = np.where(np.isnan(column.values), np.nan, np.searchsorted(numbers, column.values))
@@ -82,12 +98,26 @@ def _from_typed(name: str, array: pa.Array, reading: Reading) -> Column:
         return _labelled(name, pc.if_else(array, "True", "False"), ["False", "True"], is_ordered=True)
     if pa.types.is_dictionary(kind):
         labels = array.dictionary.cast(pa.string())
-        return _labelled(name, labels.take(array.indices), labels.drop_null().to_pylist(), kind.ordered)
+        cells, named = labels.take(array.indices), {word.lower() for word in reading.missing or ()}
+        absent = tuple(label for label in cells.unique().drop_null().to_pylist() if label.lower() in named)
+        order = [label for label in labels.drop_null().to_pylist() if label.strip() and label not in absent]
+        return _labelled(name, cells, order, kind.ordered)._replace(absent=absent)
     numeric = pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_null
     if not any(is_kind(kind) for is_kind in numeric):
         raise InputError(f"Column {name!r} holds {kind}, not numbers or labels. Leave it out with --ignore.")
     values = array.to_numpy(zero_copy_only=False).astype(np.float64, copy=False)
-    return _finite(Column(name, values), reading)
+    is_long = pa.types.is_integer(kind) and np.any(np.abs(values) >= _INEXACT)
+    column = Column(name, values, text=array.cast(pa.string()) if is_long else None)
+    if reading.missing:
+        is_code = np.isin(values, _missing_codes(reading, comma=False))
+        found = tuple(f"{code:g}" for code in np.unique(values[is_code]))
+        column = column._replace(values=np.where(is_code, np.nan, values), absent=found)
+    return _finite(column, reading)
+
+
+def _missing_codes(reading: Reading, comma: bool) -> np.ndarray:
+    """The numbers named as missing, so that -99 also stands for -99.0."""
+    return _parse_numbers(pa.array(list(reading.missing or ()), pa.large_string()), comma)
 
 
 def _from_text(name: str, cells: pa.Array, comma: bool, reading: Reading) -> Column:
@@ -99,23 +129,25 @@ def _from_text(name: str, cells: pa.Array, comma: bool, reading: Reading) -> Col
     numbers = _parse_numbers(spellings, comma)
     words = MISSING if reading.missing is None else reading.missing
     absent = _mask(pc.is_in(pc.utf8_lower(spellings), pa.array([word.lower() for word in words], pa.large_string())))
+    if reading.missing:
+        absent |= np.isin(numbers, _missing_codes(reading, comma))
     is_word = np.isnan(numbers) & ~absent
     if is_word.any() and reading.missing is None and not reading.separator:
         absent[:] = False  # Frames and Parquet have nulls of their own, so among labels "NA" is a label.
-    if absent.any():
-        found = spellings.filter(absent).to_pylist()
-        logging.getLogger("rayjt").info("Column %r: %s read as missing (see --missing).", name, ", ".join(found))
+    found = tuple(spellings.filter(absent).to_pylist())
     if not is_word.any():
-        return _finite(Column(name, np.append(np.where(absent, np.nan, numbers), np.nan)[which], text=cells), reading)
+        values = np.append(np.where(absent, np.nan, numbers), np.nan)[which]
+        return _finite(Column(name, values, text=cells, absent=found), reading)
     if _is_stray(spellings.filter(is_word), counts[is_word], counts[~np.isnan(numbers)], reading):
         row = int(np.flatnonzero(np.append(is_word, False)[which])[0])
         raise InputError(
             f"{reading.place(row)}: column {name!r} has {cells[row].as_py()!r} among numbers. "
-            "Correct the cell, or name the word with --missing if it marks a missing value."
+            "Correct the cell, name the word with --missing if it marks a missing value, "
+            "or give --family multinomial if it is a label."
         )
     cells, spellings = (pc.replace_substring(text, "\u00a0", " ") for text in (cells, spellings))
     column = _labelled(name, cells, sorted(spellings.filter(~absent).to_pylist()), is_ordered=False)
-    return column._replace(labels=tuple(map(_unguarded, column.labels)))
+    return column._replace(labels=tuple(map(_unguarded, column.labels)), absent=found)
 
 
 def _is_stray(words: pa.Array, word_counts: np.ndarray, number_counts: np.ndarray, reading: Reading) -> bool:
@@ -172,8 +204,8 @@ def _has_decimal_commas(columns: list[pa.Array], reading: Reading) -> bool:
     for column in columns:
         bare = _bare(column)
         point, comma = (_mask(pc.match_substring_regex(bare, form)) for form in (_DECIMAL_POINT, _DECIMAL_COMMA))
-        only_point += np.count_nonzero(point & ~comma)
-        only_comma += np.count_nonzero(comma & ~point)
+        only_point += int(np.count_nonzero(point & ~comma))
+        only_comma += int(np.count_nonzero(comma & ~point))
         for row in np.flatnonzero(point & comma & _mask(pc.match_substring(bare, ",")))[:1].tolist():
             unclear = unclear or f"{reading.place(row)}: the comma in {column[row].as_py()!r}"
     if unclear and not only_point and not only_comma and reading.separator != "," and not reading.all_labels:

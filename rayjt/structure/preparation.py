@@ -43,6 +43,7 @@ def prepare(
     _check_count(len(read))
     if table.separator:
         _check_header(read)
+        _check_first_rows(read, reading)
     blank = np.logical_and.reduce([np.isnan(column.values) for column in read])
     if blank.any():
         _log.info("Left out %d empty row(s), the first at %s.", blank.sum(), table.place(int(blank.argmax())))
@@ -77,10 +78,15 @@ def _open(data: Any) -> WholeTable:
 
         return read_frame(data)
     try:
-        table = pa.table(_by_name(data))
+        table = pa.table({name: _with_nulls(column) for name, column in _by_name(data).items()})
     except (pa.ArrowException, TypeError, ValueError, OverflowError) as error:
         raise InputError(f"The data is not a table: {error}") from None
     return WholeTable(table, "", [(Rows(table, "The data"), len(table))])
+
+
+def _with_nulls(column: Any) -> Any:
+    """Among labels, NaN marks a missing cell, as it does in pandas."""
+    return pa.array(column, from_pandas=True) if isinstance(column, list | tuple | np.ndarray) else column
 
 
 def _by_name(data: Any) -> dict[str, Any]:
@@ -132,6 +138,20 @@ def _check_header(columns: list[Column]) -> None:
         _log.info("The first row (%s, ...) was read as the column names.", ", ".join(names[:3]))
     if all(column.name in column.labels for column in columns):
         raise InputError("Every column's name is also one of its values: the header is missing, or is repeated below.")
+
+
+def _check_first_rows(columns: list[Column], reading: Reading) -> None:
+    """A second header, or the header under a wide title, would be a case with a state of its own in each column."""
+    rows = len(columns[0].values)
+    for row in range(min(rows, 10)):
+        filled = [column for column in columns if not np.isnan(column.values[row])]
+        if sum(0 < 4 * len(column.labels) <= rows for column in filled) < 2:
+            continue
+        if all(column.labels and np.count_nonzero(column.values == column.values[row]) == 1 for column in filled):
+            raise InputError(
+                f"{reading.place(row)}: this looks like a header, since no other row has any of its labels. "
+                "Keep one row of names, with nothing above it. If this row is a case, move it to the end."
+            )
 
 
 def _check_last_row(columns: list[Column], last: int, reading: Reading) -> None:

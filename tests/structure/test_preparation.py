@@ -38,6 +38,16 @@ def test_spellings_of_the_same_numbers(tmp_path, text):
     assert np.array_equal(data.values, NUMBERS.T)
 
 
+@pytest.mark.parametrize("top", ["History,,Findings\na,b,c", "Ward,B,today\na,b,c", "a,b,c\n(y/n),,(y/n)"])
+def test_a_second_header_is_not_a_case(tmp_path, top):
+    with pytest.raises(InputError, match="line 2: this looks like a header"):
+        from_text(tmp_path, top + "\n" + (FRAME > 0).to_csv(index=False, header=False))
+
+
+def test_a_first_row_with_some_rare_labels_is_a_case(tmp_path):
+    assert from_text(tmp_path, "a,b,c\nodd,rare,True\n" + (FRAME > 0).to_csv(index=False, header=False)).rows == 31
+
+
 def test_frames_arrays_and_parquet(tmp_path):
     FRAME.to_parquet(tmp_path / "data.parquet")
     for source in (FRAME, pl.from_pandas(FRAME), FRAME.to_dict("list"), NUMBERS, tmp_path / "data.parquet"):
@@ -108,6 +118,42 @@ def test_words_for_missing_cells_can_be_chosen(tmp_path):
     text = "a,b\n" + "NA,x\nlow,y\n-99,y\n" * 2
     assert from_text(tmp_path, text).labels[0] == ("-99", "low")
     assert from_text(tmp_path, text, missing=["-99"]).labels[0] == ("NA", "low")
+
+
+def test_a_code_for_missing_cells_is_missing_in_every_kind_of_table(tmp_path):
+    coded, expected = FRAME.mask(FRAME > 1000, -99), FRAME.mask(FRAME > 1000).to_numpy().T
+    coded.to_csv(tmp_path / "data.csv", index=False)  # It is written -99.0.
+    coded.to_parquet(tmp_path / "data.parquet")
+    for source in (coded, pl.from_pandas(coded), coded.to_numpy(), tmp_path / "data.csv", tmp_path / "data.parquet"):
+        assert np.array_equal(prepare(source, missing=["-99"]).values, expected, equal_nan=True)
+    labels = pd.DataFrame({"a": ["x", "Unknown", "y", ""], "b": [*"uvvu"]}, dtype="category")
+    for source in (labels, pl.from_pandas(labels)):
+        assert sorted(prepare(source, missing=["unknown"]).labels[0]) == ["x", "y"]
+
+
+def test_one_note_names_the_columns_with_words_for_missing_cells(tmp_path, caplog):
+    with caplog.at_level(logging.INFO, "rayjt"):
+        from_text(tmp_path, "a,b,c\nNA,x,1\nu,?,2\nv,y,1\nv,NA,2\n")
+    assert [note for note in caplog.messages if "as missing" in note] == [
+        "NA, ? read as missing in 'a', 'b' (see --missing)."
+    ]
+
+
+def test_nan_among_labels_is_missing():
+    for source in ({"x0": ["u", np.nan, "v"], "x1": [*"xyy"]}, np.array([[*"ux"], [np.nan, "y"], [*"vy"]], object)):
+        assert np.array_equal(prepare(source).values, [[0, np.nan, 1], [0, 1, 1]], equal_nan=True)
+
+
+def test_a_non_breaking_space_is_a_space(tmp_path):
+    data = from_text(tmp_path, "city,b\nNew York,x\nNew\u00a0York,y\nRome\u00a0,x\nRome,y\n")
+    assert data.labels[0] == ("New York", "Rome") and data.values[0].tolist() == [0, 0, 1, 1]
+
+
+def test_codes_too_long_for_a_float_stay_apart(tmp_path):
+    codes = [10**17 + 1, 10**17 + 2, 2 * 10**17 + 1]
+    frame = pd.DataFrame({"a": codes * 4, "b": [*"xy"] * 6})
+    for data in (prepare(frame), from_text(tmp_path, frame.to_csv(index=False))):
+        assert data.labels[0] == tuple(map(str, codes)) and data.values[0].tolist() == [0, 1, 2] * 4
 
 
 def test_too_many_variables_are_refused():
