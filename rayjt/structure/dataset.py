@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rayjt.runtime.resources import one_blas_thread
+
 FAMILIES = ("gaussian", "multinomial", "copula")
 
 
@@ -42,3 +44,10 @@ def standardise(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     spreads = scaled.std(axis=1, ddof=1, keepdims=True)
     scaled /= spreads
     return scaled, (spreads * magnitudes).ravel()
+
+
+def standard_scatter(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The scatter matrix of the standardised variables, and their SDs."""
+    standard, units = standardise(values)
+    with one_blas_thread:  # The rounding, and so the chain, must not depend on the number of cores.
+        return standard @ standard.T, units

@@ -25,6 +25,8 @@ from rayjt.structure.sampler import Sampler, Settings
 from rayjt.structure.samplers import choose_sampler
 
 MOST_CHAINS = 1024
+#: A checkpoint holds whole numbers of 64 bits.
+_LARGEST_SEED = 10**19
 #: No run stops for agreement before each chain has been tuned this far.
 _FEWEST_STRIDES = 32
 _log = logging.getLogger("rayjt")
@@ -74,7 +76,7 @@ def learn(
     _check_range("seconds", seconds, Real, 0, math.inf)
     _check_range("max_error", max_error or 0, Real, 0, 0.1)
     _check_range("max_samples", max_samples or 0, Integral, 0, math.inf)
-    _check_range("seed", seed or 0, Integral, 0, math.inf)
+    _check_range("seed", seed or 0, Integral, 0, _LARGEST_SEED if checkpoint else math.inf)
     dataset = prepare(data, family, columns, ignore, missing)
     law = graph_law(dataset.variables, edge_prior, require, forbid, max_clique, potential)
     settings = Settings(graphs, sampler, float(delta), float(alpha))

@@ -157,7 +157,8 @@ class GraphPosterior:
         joined = [[np.isin(pairs, pairs_of(draw[1])) for draw in chain.draws] for chain in self._chains]
         posterior = {name: np.array(trace) for name, trace in self._traces().items()}
         posterior["edge"] = np.array(joined, dtype=np.int8)
-        layout = {"coords": {"pair": [" -- ".join(edge) for edge in self._edges(pairs)]}, "dims": {"edge": ["pair"]}}
+        names = [" -- ".join(edge) for edge in self._edges(pairs)]
+        layout: dict[str, Any] = {"coords": {"pair": names}, "dims": {"edge": ["pair"]}}
         if arviz.__version__.startswith("0."):
             return arviz.from_dict(posterior=posterior, **layout)
         return arviz.from_dict({"posterior": posterior}, **layout)

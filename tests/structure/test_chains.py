@@ -109,6 +109,11 @@ def test_a_file_that_is_no_checkpoint_is_kept(tmp_path):
     assert (tmp_path / "notes.txt").read_text() == "mine"
 
 
+def test_a_seed_that_no_checkpoint_could_hold_is_refused_before_the_run(tmp_path):
+    with pytest.raises(rayjt.InputError, match="seed must be"):
+        rayjt.learn(ROWS, ray="off", seed=2**64, checkpoint=tmp_path / "chains")
+
+
 class Independent:
     """Independent random graphs, each edge with probability 0.3."""
 

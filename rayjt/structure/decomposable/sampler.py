@@ -8,9 +8,8 @@ import numpy as np
 
 from rayjt.model.errors import InputError
 from rayjt.model.network import Model
-from rayjt.runtime.resources import one_blas_thread
 from rayjt.structure.bits import generator, pack
-from rayjt.structure.dataset import Dataset, standardise
+from rayjt.structure.dataset import Dataset, standard_scatter
 from rayjt.structure.decomposable.greedy import grow
 from rayjt.structure.decomposable.ladder import climb, cool_scout, first_ladder, restored, retuned
 from rayjt.structure.decomposable.parameters import HyperDirichlet, HyperInverseWishart
@@ -48,9 +47,7 @@ class DecomposableSampler:
         count = len(data.variables)
         stride_steps = _STRIDE_STEPS
         if data.family == "gaussian":
-            standard, units = standardise(data.values)
-            with one_blas_thread:  # The rounding, and so the chain, must not depend on the number of cores.
-                scatter = standard @ standard.T
+            scatter, units = standard_scatter(data.values)
             self._scores = gaussian_scores(scatter, data.rows - 1, settings.delta, law)
             self._posterior = HyperInverseWishart(self._scores.freedom, scatter + np.eye(count), units)
             self.description = f"Exact scores under the hyper inverse Wishart law, with delta = {settings.delta:g}."

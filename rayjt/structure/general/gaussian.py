@@ -9,7 +9,7 @@ import numpy as np
 from rayjt.model.errors import InputError
 from rayjt.model.network import Model
 from rayjt.structure.bits import generator, pack
-from rayjt.structure.dataset import Dataset, standardise
+from rayjt.structure.dataset import Dataset, standard_scatter
 from rayjt.structure.general.constraints import Rules, heaviest_forest, rules_of
 from rayjt.structure.general.wishart import Position, Target, visit_vertices
 from rayjt.structure.law import GraphLaw
@@ -90,10 +90,10 @@ class GWishartSampler:
     ranks_graphs = False
 
     def __init__(self, data: Dataset, law: GraphLaw, settings: Settings) -> None:
-        standard, self._units = standardise(data.values)
+        scatter, self._units = standard_scatter(data.values)
         self._law, self._rows = law, data.rows
-        delta, count = float(settings.delta), len(standard)
-        self._target = Target(rules_of(law), delta, delta + data.rows - 1, standard @ standard.T)
+        delta, count = float(settings.delta), len(scatter)
+        self._target = Target(rules_of(law), delta, delta + data.rows - 1, scatter)
         stride = max(1, int(_STRIDE_SECONDS / visit_seconds(count)))
         self._visits = min(count, stride)
         self._samples = min(stride // self._visits, _MOST_SAMPLES)
