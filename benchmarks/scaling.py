@@ -12,8 +12,8 @@ from benchmarks.record import Figure
 from rayjt.experiments.prediction import predict_seconds
 from rayjt.experiments.scaling import scale
 
-MODELS = ("example:diagnosis-35-seed1", "example:pedigree-34x4")
-LARGE = "example:diagnosis-40"
+MODELS = ("example:diagnosis-35-seed1", "example:pedigree-35x4")
+LARGE = "example:diagnosis-41"
 
 
 def run() -> Iterator[Figure]:

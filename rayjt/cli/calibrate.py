@@ -86,7 +86,6 @@ def _needed_part(model: "Model", variables: list[str]) -> "Model":
 
 def _record(posterior: "Posterior", query: list[str], groups: list[list[str]]) -> Record:
     record, states = posterior.to_dict(), posterior.model.states
-    record["directed"] = posterior.model.directed
     if query:
         record["marginals"] = {variable: record["marginals"][variable] for variable in query}
     if groups:

@@ -132,7 +132,7 @@ class Posterior:
         run = {name: value for name, value in vars(self.run).items() if name != "timeline"}
         values = iter(self._answer.values.tolist())
         marginals = {variable: dict(zip(states, values)) for variable, states in self.model.states.items()}
-        known = {"model": self.model.name, "evidence": self.evidence}
+        known = {"model": self.model.name, "directed": self.model.directed, "evidence": self.evidence}
         return known | {"log_evidence": self.log_evidence, "marginals": marginals, "run": run}
 
     def plot(self, variables: Sequence[str] | None = None) -> Any:

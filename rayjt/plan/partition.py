@@ -21,7 +21,7 @@ _TASK_SECONDS, _MOST_TASKS = 0.5, 4096
 _GOOD_ENOUGH, _WORTH_SEARCH = 1.1, 0.5
 #: Regions that slices must shrink by more than this are too few to be worth a trial, if more can be had.
 _MOST_SHRINKING = 4
-#: Annealing seldom gains more than this factor.
+#: Annealing seldom makes up for starting this far behind.
 _LONG_SHOT = 8
 
 
@@ -86,10 +86,10 @@ def _searched(structure: Structure, tree: Tree, effort: Effort, first: _Trial) -
         # More trials would cost about 10 ms a region.
         if price < max(_GOOD_ENOUGH * ideal, 0.01 * len(regions)) or stale == 2:
             break
-    finalists = sorted((min(trials, key=_price) for trials in (uncut, cut) if trials), key=_price)
+    finalists = sorted(uncut + sorted(cut, key=_price)[:1], key=_price)
     best = finalists[0]
     for trial in finalists:
-        if trial.price <= _LONG_SHOT * best.price:
+        if trial.price <= _LONG_SHOT * finalists[0].price:
             # No more search than there is time left to gain.
             longest = min(effort.longest, max(best.price - ideal, 0) / 2)
             best = min(best, _try(trial.regions, trial.crew, trial.width, effort._replace(longest=longest)), key=_price)
