@@ -1,10 +1,16 @@
 """Strong scaling on a local Ray, by `rayjt scale`, so without the search and the start-up.
 
-The diagnosis network has one clique that holds all its work; the pedigree has many. Each is also run in-process on two
-workers. The row for 64 workers is a prediction, from a rehearsal of that plan's first tasks.
+The diagnosis network has one clique that holds all its work; the long grid and the pedigree have many. Each is
+also run in-process on two workers. Tables that cannot be sliced down to the caches, like the pedigree's, are bound by
+memory, whose bandwidth the cores share: the first line gives that limit.
+The row for 64 workers is a prediction, from a rehearsal of that plan's first tasks.
 """
 
+import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
 
 import rayjt
 from benchmarks.measure import at_least, at_most, duration
@@ -12,11 +18,12 @@ from benchmarks.record import Figure
 from rayjt.experiments.prediction import predict_seconds
 from rayjt.experiments.scaling import scale
 
-MODELS = ("example:diagnosis-35-seed1", "example:pedigree-35x4")
+MODELS = ("example:diagnosis-35-seed1", "example:grid-19x2500", "example:pedigree-35x4")
 LARGE = "example:diagnosis-41"
 
 
 def run() -> Iterator[Figure]:
+    yield _shared_bandwidth()
     for name in MODELS:
         model = rayjt.Calibrator(rayjt.load(name), ray="off").plan().searched_model()
         one, two = scale(model, [1, 2], ray="local").rows
@@ -29,6 +36,21 @@ def run() -> Iterator[Figure]:
         times = f"predicted {duration(one.predicted_seconds)} and {duration(two.predicted_seconds)}"
         yield Figure(f"Error of the predicted times, {model.name}", f"{error:.0%}", "at most 30%", error <= 0.3, times)
     yield _many_workers()
+
+
+def _shared_bandwidth() -> Figure:
+    def stream(block: np.ndarray) -> None:
+        for _ in range(20):
+            np.add(block[0], block[1], out=block[2])
+
+    blocks, rates = np.ones((2, 3, 30_000_000)), []
+    for cores in (1, 2):
+        with ThreadPoolExecutor(cores) as threads:
+            started = time.perf_counter()
+            list(threads.map(stream, blocks[:cores]))
+            rates.append(20 * blocks[:cores].nbytes / (time.perf_counter() - started))
+    detail = f"{rates[0] / 1e9:.0f} and {rates[1] / 1e9:.0f} GB/s"
+    return at_least("Memory bandwidth of two cores over one", rates[1] / rates[0], None, detail)
 
 
 def _many_workers() -> Figure:

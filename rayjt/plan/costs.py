@@ -38,4 +38,5 @@ def step_seconds(work: float, entries: float) -> float:
     """One step of `work` multiply-adds, whose three tables have `entries` in all."""
     if work <= SMALL_STEP:
         return STEP_SECONDS + 0.5e-9 * work + 0.2e-9 * entries
-    return 0.6e-6 + 0.06e-9 * work + 0.3e-9 * entries
+    uncached = max(1 - CACHE_BYTES / 4 / (8 * entries), 0.0)
+    return 0.6e-6 + 0.06e-9 * work + (0.27e-9 + 0.3e-9 * uncached) * entries

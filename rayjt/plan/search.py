@@ -91,7 +91,8 @@ def search(
         seeds = range(seed * _CHAINS, seed * _CHAINS + chains)
         parallel_map = effort.parallel_map if seconds > _PARALLEL_SECONDS else in_sequence
         best = min([best, *parallel_map(_chain, (structure, best, seconds / chains), seeds, seconds)], key=_seconds)
-        stale = stale + 1 if chains > 1 and best.seconds > 0.98 * before else 0
+        # A round that finds nothing counts against the search only once that is a fair share of the job.
+        stale = stale + 1 if chains > 1 and best.seconds > 0.98 * before and spent > best.seconds / 50 else 0
         spent, sweeps, seed = spent + seconds, sweeps * (2 if chains > 1 else 4), seed + 1
     return best
 

@@ -17,6 +17,8 @@ from rayjt.plan.tree import tree_of
 
 #: Besides its place in the arena, a message is copied and rescaled on its way in or out.
 _MESSAGE_COPIES = 3
+#: On its way to the caches, slicing may multiply the time by this much before it is given up.
+_DETOUR = 1.5
 #: Annealing cannot bring back work that is this far beyond the limit.
 _HOPELESS = 100
 #: The most moves a step after one change of slices, at effort 1.
@@ -120,14 +122,16 @@ class _Slicer:
         return region
 
     def thrifty(self, region: Region) -> Region:
-        """Slice further while the extra work costs less than touching the memory that it saves."""
-        while (needed := working_bytes(region)) > CACHE_BYTES and len(region.kept) == 0:
-            smaller = self.shrink(region, needed / 1.2, 1.5 * _span(region, 1))
-            loss = (_span(smaller, 1) - _span(region, 1)) / self.workers
-            if loss >= FRESH_BYTE_SECONDS * (needed - working_bytes(smaller)) / 2:
-                break
+        """Slice towards the size of the caches, and keep the quickest seen, counting the first touch of its memory."""
+        greedy, seen = _Slicer(self.workers, self.effort._replace(factor=0.0)), []
+        most = _DETOUR * _span(region, 1)
+        while True:
+            needed = working_bytes(region)
+            seen.append((_span(region, 1) / self.workers + FRESH_BYTE_SECONDS * needed, len(seen), region))
+            is_small = needed <= CACHE_BYTES / 2 or len(region.kept)
+            if is_small or (smaller := greedy.shrink(region, needed / 1.2, most)) is region:
+                return min(seen)[-1]
             region = smaller
-        return region
 
     def spread(self, region: Region, memory: float) -> Region:
         """Add the cheapest slices until the workers are evenly loaded, and keep the best count seen."""
