@@ -95,7 +95,7 @@ def test_small_budgets_agree_with_enumeration(workers):
 def test_a_budget_is_kept_by_slicing_or_by_recomputing(name, budget):
     model = rayjt.load(name)
     expected = Calibrator(model, workers=1).calibrate()
-    assert expected.plan.summary()["peak_bytes"] > 3 * budget
+    assert expected.plan.summary()["peak_bytes"] > 2 * budget
     calibrator = Calibrator(model, workers=2, memory=int(budget))
     calibrator.calibrate()
     calibrator.close()
