@@ -61,7 +61,9 @@ def search(
 
     def budget(tree: Tree) -> float:
         asked = (effort.factor - 1) * _SWEEPS_AN_EFFORT * sweep_seconds(tree) if runs and effort.factor > 1 else 0.0
-        return min(max(effort.seconds_for(tree, runs), min(asked, effort.factor * LONGEST)), effort.factor * most)
+        earned = min(max(effort.seconds_for(tree, runs), min(asked, effort.factor * LONGEST)), effort.factor * most)
+        # A plan for reuse always anneals a little, so that loading the annealer does not hold up some later call.
+        return max(earned, 20 * sweep_seconds(tree) + 2 * attempt) if runs > 1 and effort.factor else earned
 
     trees = [tree_of(structure, merges) for merges in known]
     best, spent = _cheapest([*trees, _greedy_tree(structure)]), 0.0
