@@ -2,7 +2,7 @@
 
 The diagnosis network has one clique that holds all its work; the long grid and the pedigree have many. Each is
 also run in-process on two workers. Tables that cannot be sliced down to the caches, like the pedigree's, are bound by
-memory, whose bandwidth the cores share: the first line gives that limit.
+memory. The first line gives how its bandwidth grew with a second core, which varies between runs on a virtual machine.
 The row for 64 workers is a prediction, from a rehearsal of that plan's first tasks.
 """
 
@@ -18,7 +18,7 @@ from benchmarks.record import Figure
 from rayjt.experiments.prediction import predict_seconds
 from rayjt.experiments.scaling import scale
 
-MODELS = ("example:diagnosis-35-seed1", "example:grid-19x2500", "example:pedigree-35x4")
+MODELS = ("example:diagnosis-36-seed1", "example:grid-20x1800", "example:pedigree-35x4")
 LARGE = "example:diagnosis-41"
 
 

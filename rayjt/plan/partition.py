@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from rayjt.model.errors import TooLarge
-from rayjt.plan.costs import CACHE_BYTES, FRESH_BYTE_SECONDS
 from rayjt.plan.regions import Region, centred, narrow_cuts, split, whole
 from rayjt.plan.schedule import Machines, Schedule, schedule
 from rayjt.plan.search import Effort
@@ -58,11 +57,7 @@ def partition(structure: Structure, tree: Tree, machines: Machines, effort: Effo
 
 def _try(regions: list[Region], crew: Machines, width: int, effort: Effort) -> _Trial:
     result = _fitted(regions, crew, width, effort)
-    placed = result.schedule
-    fresh = FRESH_BYTE_SECONDS * max(placed.peak_bytes / crew.crowd - CACHE_BYTES, 0)
-    return _Trial(
-        regions, crew, width, result, placed.seconds + fresh if placed.peak_bytes <= crew.memory else math.inf
-    )
+    return _Trial(regions, crew, width, result, result.schedule.price(crew))
 
 
 def _price(trial: _Trial) -> float:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rayjt.plan.costs import PASSES, TASK_SECONDS
+from rayjt.plan.costs import CACHE_BYTES, FRESH_BYTE_SECONDS, PASSES, TASK_SECONDS
 from rayjt.plan.regions import Region
 from rayjt.plan.slicing import slice_seconds, working_bytes
 
@@ -63,14 +63,20 @@ class Schedule(NamedTuple):
     seconds: float
     peak_bytes: float
 
+    def price(self, machines: Machines) -> float:
+        """The time, with that of touching its memory for the first time; infinite if it does not fit."""
+        fresh = FRESH_BYTE_SECONDS * max(self.peak_bytes / machines.crowd - CACHE_BYTES, 0)
+        return self.seconds + fresh if self.peak_bytes <= machines.memory else math.inf
+
 
 def schedule(regions: Sequence[Region], machines: Machines, actor_each: bool = False) -> Schedule:
     """Place each task where it would end soonest, or with `actor_each`, on an actor of its region's own."""
     working = [working_bytes(region) for region in regions]
     kept = _Placer(regions, working, machines, actor_each, keeps=True).place()
-    if kept.peak_bytes <= machines.memory or len(regions) == 1:
+    if len(regions) == 1 or kept.peak_bytes <= min(machines.memory, CACHE_BYTES):
         return kept
-    return _Placer(regions, working, machines, actor_each, keeps=False).place()
+    recomputed = _Placer(regions, working, machines, actor_each, keeps=False).place()
+    return min(recomputed, kept, key=lambda placed: placed.price(machines))
 
 
 def _piece_bytes(region: Region, scope: np.ndarray) -> float:
