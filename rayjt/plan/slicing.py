@@ -123,8 +123,8 @@ class _Slicer:
 
     def thrifty(self, region: Region) -> Region:
         """Slice towards the size of the caches, and keep the quickest seen, counting the first touch of its memory."""
-        greedy, seen = _Slicer(self.workers, self.effort._replace(factor=0.0)), []
-        most = _DETOUR * _span(region, 1)
+        greedy, most = _Slicer(self.workers, self.effort._replace(factor=0.0)), _DETOUR * _span(region, 1)
+        seen: list[tuple[float, int, Region]] = []
         while True:
             needed = working_bytes(region)
             seen.append((_span(region, 1) / self.workers + FRESH_BYTE_SECONDS * needed, len(seen), region))
