@@ -1,6 +1,6 @@
 """The largest square grid of binary variables that `rayjt calibrate` solves in ten minutes, with default options.
 
-Sizes are tried from the largest down, and one that is predicted to take too long is refused before it runs. The time is
+Sizes are tried from 32 down, and one that is predicted to take too long is refused before it runs. The time is
 the whole command's, search and start-up included.
 """
 
