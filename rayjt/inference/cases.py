@@ -54,10 +54,9 @@ class CaseScorer:
             # Going back to every table is what lets a case whose entries were lifted still be trusted.
             reach = COMPLETE if self._tables.lifted or 2 * len(query) >= len(self._model.variables) else NEEDED
             self._program = plan.program(0, reach, ONLY_INDEXED)
+        arithmetic = 0.0 if is_few else min(plan.seconds, 1.0) if plan else 1.0
         #: About the most that a case takes. Its own evidence may make it much cheaper.
-        self.seconds_per_row = min(
-            self._vector_seconds, self._planning + min(plan.seconds if plan else 1.0 - is_few, 1.0)
-        )
+        self.seconds_per_row = min(self._vector_seconds, self._planning + arithmetic)
 
     def __call__(self, codes: np.ndarray) -> np.ndarray:
         count = codes.shape[1]
