@@ -40,13 +40,22 @@ class Calibrator:
         workers: int | None = None,
         memory: str | int | None = None,
         ray: str | None = None,
-        placement: str = "packed",
-        effort: float = 1.0,
+        placement: str = Options.placement,
+        effort: float = Options.effort,
         order: Iterable[str] | None = None,
-        max_hours: float = 24.0,
+        max_hours: float = Options.max_hours,
         progress: Callable[[str, float, float], None] | None = None,
     ) -> None:
-        options = Options.parse(workers, memory, ray, placement, effort, order, max_hours, progress)
+        options = Options.parse(
+            workers=workers,
+            memory=memory,
+            ray=ray,
+            placement=placement,
+            effort=effort,
+            order=order,
+            max_hours=max_hours,
+            progress=progress,
+        )
         self._pipeline = Pipeline(model, options)
         self._scorers: Any = None
 

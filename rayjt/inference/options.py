@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from numbers import Real
+from typing import Any
 
 import numpy as np
 
@@ -20,30 +21,23 @@ _WHOLE_FAMILY_BITS = (HOPELESS_BITS, 20, -1)
 
 @dataclass(frozen=True)
 class Options:
-    workers: int | None
-    memory: int | None
-    ray: str | None
-    placement: str
-    effort: float
-    order: tuple[str, ...] | None
-    max_hours: float
-    progress: Callable[[str, float, float], None] | None
+    """The keywords of `Calibrator`, which explains them, with their defaults."""
+
+    workers: int | None = None
+    memory: int | None = None
+    ray: str | None = None
+    placement: str = "packed"
+    effort: float = 1.0
+    order: tuple[str, ...] | None = None
+    max_hours: float = 24.0
+    progress: Callable[[str, float, float], None] | None = None
 
     @classmethod
-    def parse(
-        cls,
-        workers: int | None = None,
-        memory: str | int | None = None,
-        ray: str | None = None,
-        placement: str = "packed",
-        effort: float = 1.0,
-        order: Iterable[str] | None = None,
-        max_hours: float = 24.0,
-        progress: Callable[[str, float, float], None] | None = None,
-    ) -> "Options":
+    def parse(cls, *, memory: str | int | None = None, order: Iterable[str] | None = None, **others: Any) -> "Options":
+        """From the forms that a user may give, such as `memory="4GB"`."""
         budget = None if memory is None else parse_size(memory)
         names = None if order is None else tuple(order if isinstance(order, str) else as_names(order, "order"))
-        return cls(workers, budget, ray, placement, effort, names, max_hours, progress)
+        return cls(memory=budget, order=names, **others)
 
     def in_process(self) -> "Options":
         """The same limits, with no Ray and nothing that cannot be pickled."""
