@@ -12,6 +12,8 @@ from types import SimpleNamespace
 from typing import Any, TypeVar, cast
 
 from rayjt.jit.cache import cache_root as cache_root
+from rayjt.jit.clock import off_the_clock
+from rayjt.jit.clock import work_clock as work_clock
 from rayjt.jit.safety import first_cause, loading, signals_held
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -114,7 +116,7 @@ def is_loaded() -> bool:
 
 @functools.cache
 def _dispatcher(function: Callable[..., Any]) -> Any:
-    with loading, signals_held():
+    with off_the_clock(), loading, signals_held():
         from rayjt.jit.compiler import make_dispatcher
 
         while _pending:

@@ -11,11 +11,16 @@ import os
 import re
 import sys
 import tempfile
+import time
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 _IMPORT = re.compile(r"from (rayjt[\w.]*) import (\([^)]*|.*)")
 _PACKAGE = Path(__file__).parents[1]
+#: No compilation takes this long, so the process that holds the turn has been stopped.
+_LONGEST_TURN_SECONDS = 600
+_SECONDS_BETWEEN_TRIES = 0.05
 
 
 @functools.cache
@@ -57,6 +62,28 @@ def write_entry(name: str, content: bytes) -> None:
         _say_once(f"Compiled code cannot be kept in {cache_root()}: {error.strerror}. Later runs will compile again.")
         with contextlib.suppress(OSError):
             draft.unlink()
+
+
+@contextlib.contextmanager
+def turn_to_write(name: str, while_waiting: Callable[[], None]) -> Iterator[None]:
+    """Wait until no other process is making this entry. Where files cannot be locked, each makes its own."""
+    path, deadline = cache_root() / f"{name}.lock", time.monotonic() + _LONGEST_TURN_SECONDS
+    with contextlib.ExitStack() as on_exit:
+        with contextlib.suppress(OSError, ImportError):
+            import fcntl
+
+            lock = on_exit.enter_context(open(path, "ab"))
+            while time.monotonic() < deadline:
+                with contextlib.suppress(BlockingIOError):
+                    fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    break
+                while_waiting()
+                time.sleep(_SECONDS_BETWEEN_TRIES)
+        try:
+            yield
+        finally:
+            with contextlib.suppress(OSError):
+                path.unlink()
 
 
 @functools.cache

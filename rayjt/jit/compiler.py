@@ -1,5 +1,6 @@
 """Numba's dispatchers, fitted with rayjt's cache and with a safe moment for Ctrl-C. Importing this imports Numba."""
 
+import contextlib
 import hashlib
 import logging
 import pickle
@@ -14,7 +15,8 @@ from numba.core import caching, config, event, serialize
 from numba.core.compiler import CompileResult
 from numba.core.compiler_lock import global_compiler_lock
 
-from rayjt.jit.cache import read_entry, source_digest, write_entry
+from rayjt.jit.cache import read_entry, source_digest, turn_to_write, write_entry
+from rayjt.jit.clock import off_the_clock
 from rayjt.jit.safety import deliver_signals, signals_held
 
 
@@ -23,13 +25,13 @@ def make_dispatcher(function: Callable[..., Any], **options: Any) -> Any:
     dispatcher: Any = numba.njit(**options)(function)
     if dispatcher is function:  # NUMBA_DISABLE_JIT is set.
         return function
-    compile_unguarded = dispatcher.compile
+    compile_unguarded, cache = dispatcher.compile, _MachineCodeCache(function)
 
     def compile_guarded(signature: Any) -> Any:
-        with global_compiler_lock, signals_held():
+        with off_the_clock(), global_compiler_lock, signals_held(), cache.turn:
             return compile_unguarded(signature)
 
-    dispatcher.compile, dispatcher._cache = compile_guarded, _MachineCodeCache(function)
+    dispatcher.compile, dispatcher._cache = compile_guarded, cache
     return dispatcher
 
 
@@ -43,10 +45,16 @@ class _MachineCodeCache(caching.NullCache):
             function.__code__.co_firstlineno,
             serialize.dumps([cell.cell_contents for cell in function.__closure__ or ()]),
         )
+        #: Held from a miss until the code is stored, so that a machine's processes compile it once between them.
+        self.turn = contextlib.ExitStack()
 
     def load_overload(self, signature: Any, target_context: Any) -> Any:
         target_context.refresh()
-        if content := read_entry(self._entry_name(signature, target_context.codegen())):
+        name = self._entry_name(signature, target_context.codegen())
+        if not (content := read_entry(name)):
+            self.turn.enter_context(turn_to_write(name, deliver_signals))
+            content = read_entry(name)
+        if content:
             stored_signature, parts = pickle.loads(content)
             if stored_signature == signature:  # Two types can have one name.
                 return CompileResult._rebuild(target_context, *parts)

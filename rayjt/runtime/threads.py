@@ -1,11 +1,11 @@
 """The in-process backend: hosts on threads, which the compiled kernels leave free to run together."""
 
 import os
-import time
 from collections.abc import Sequence
 from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, ThreadPoolExecutor, wait
 from typing import Any
 
+from rayjt import jit
 from rayjt.plan.divide.schedule import Task
 from rayjt.runtime.host import Host
 from rayjt.runtime.job import SubtreeJob
@@ -56,7 +56,7 @@ class ThreadBackend:
                 raise CancelledError
             self._shares[actor] = share
 
-        started = time.perf_counter()
+        started = jit.work_clock()
         joined = [[piece for message in shards for piece in message] for shards in inputs]
         partial, messages = self._hosts[actor].run(parts[task.subtree], task, joined, tick)
-        return Done(actor, partial, messages, time.perf_counter() - started, "local", os.getpid())
+        return Done(actor, partial, messages, jit.work_clock() - started, "local", os.getpid())

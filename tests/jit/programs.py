@@ -28,6 +28,17 @@ def compute():
     print(sum_of_squares(10), "loaded" if jit._dispatcher(sum_of_squares.__wrapped__).stats.cache_hits else "compiled")
 
 
+def compute_with_others():
+    """Starts once its standard input is closed, and tells what share of the time its clock of work counted."""
+    import numba  # noqa: F401
+
+    print(flush=True)
+    sys.stdin.read()
+    started, work_started = time.perf_counter(), jit.work_clock()
+    compute()
+    print((jit.work_clock() - work_started) / (time.perf_counter() - started))
+
+
 def compute_on_a_full_disk():
     resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
     logging.basicConfig(level=logging.INFO)

@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -42,6 +43,18 @@ def test_garbled_machine_code_is_compiled_again_and_replaced(run, tmp_path):
     entry.write_bytes(stored[:500] + bytes(1000) + stored[1500:])
     assert run("compute") == (["285", "compiled"], "")
     assert run("compute") == (["285", "loaded"], "")
+
+
+def test_processes_compile_once_between_them_and_off_the_clock(tmp_path):
+    command = [sys.executable, "-B", "-m", "tests.jit.programs", "compute_with_others"]
+    options = {"cwd": ROOT, "env": {**os.environ, "RAYJT_CACHE": str(tmp_path)}, "text": True}
+    processes = [subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, **options) for _ in range(2)]
+    for process in processes:
+        process.stdout.readline()
+    with ThreadPoolExecutor() as threads:
+        said = sorted(out.split() for out, _ in threads.map(subprocess.Popen.communicate, processes))
+    assert [words[:2] for words in said] == [["285", "compiled"], ["285", "loaded"]]
+    assert all(float(share) < 0.5 for *_, share in said) and len(os.listdir(tmp_path)) == 1
 
 
 def test_any_damage_to_an_entry_makes_it_absent(folder):
