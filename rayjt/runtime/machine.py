@@ -12,6 +12,7 @@ from typing import Any
 
 from rayjt.forking import ProcessLock
 from rayjt.model.errors import InputError
+from rayjt.runtime.ray.caller import given_resources
 
 #: The share of free memory that is used when no budget is given.
 SAFE_SHARE = 0.7
@@ -22,14 +23,22 @@ _SIZE = re.compile(r"(\d+\.?\d*(?:e\d+)?|\.\d+)\s*(?:([kmgtp])(i?))?b?", re.IGNO
 
 
 def usable_cores() -> int:
-    """The cores this process may run on, within any cgroup quota."""
-    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return max(1, math.ceil(min(allowed, _core_quota())))
+    """The cores this process may run on, within any cgroup quota. In a Ray worker, those that Ray gave it."""
+    given = given_resources()
+    return _machine_cores() if given is None else max(1, min(int(given.get("CPU", 1)), _machine_cores()))
+
+
+def free_memory() -> int:
+    """The bytes that are free now, within any limit of a cgroup, a Slurm job or the address space."""
+    return int(min(_machine_room(), *_cgroup_rooms(), _slurm_room(), _address_space_room()))
 
 
 def usable_memory() -> int:
-    """A safe share of the bytes that are free now, within any cgroup or address-space limit."""
-    return int(SAFE_SHARE * min(_machine_room(), *_cgroup_rooms(), _address_space_room()))
+    """A safe share of what is free. A Ray worker has only the memory that Ray gave it, or else its cores' part."""
+    free: float = free_memory()
+    if (given := given_resources()) is not None:
+        free = min(free, given.get("memory") or free * usable_cores() / _machine_cores())
+    return int(SAFE_SHARE * free)
 
 
 def check_workers(workers: int | None) -> None:
@@ -104,6 +113,11 @@ def _cgroup_folders(controller: str) -> Iterator[Path]:
             yield from (_CGROUPS / controllers / folder for folder in (own, *own.parents))
 
 
+def _machine_cores() -> int:
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return max(1, math.ceil(min(allowed, _core_quota())))
+
+
 @functools.cache
 def _core_quota() -> float:
     quota = math.inf
@@ -118,7 +132,11 @@ def _core_quota() -> float:
 @functools.cache
 def _memory_limits() -> list[tuple[int, Path]]:
     """Each cgroup memory limit in force, with the file that says how much of it is used."""
-    files = {"memory.max": "memory.current", "memory.limit_in_bytes": "memory.usage_in_bytes"}
+    files = {
+        "memory.max": "memory.current",
+        "memory.high": "memory.current",  # Above this one a process is not killed, but slowed to a crawl.
+        "memory.limit_in_bytes": "memory.usage_in_bytes",
+    }
     return [
         (int(limit), folder / usage)
         for folder in _cgroup_folders("memory")
@@ -146,6 +164,17 @@ def _machine_room() -> int:
     return psutil.virtual_memory().available
 
 
+def _slurm_room() -> float:
+    """A site may enforce a job's memory by polling, with no cgroup. Slurm counts in MiB, and 0 means the whole node."""
+
+    def number(name: str) -> int:
+        value = os.environ.get(f"SLURM_{name}", "")
+        return int(value) if value.isdecimal() else 0
+
+    mebibytes = number("MEM_PER_NODE") or number("MEM_PER_CPU") * number("CPUS_ON_NODE")
+    return max(0, 2**20 * mebibytes - _own_bytes("VmRSS")) if mebibytes else math.inf
+
+
 def _address_space_room() -> float:
     if os.name != "posix":
         return math.inf
@@ -154,4 +183,8 @@ def _address_space_room() -> float:
     limit, _ = resource.getrlimit(resource.RLIMIT_AS)
     if limit == resource.RLIM_INFINITY:
         return math.inf
-    return max(0, limit - 1024 * (_field(_read(Path("/proc/self/status")), "VmSize") or 0))
+    return max(0, limit - _own_bytes("VmSize"))
+
+
+def _own_bytes(kind: str) -> int:
+    return 1024 * (_field(_read(Path("/proc/self/status")), kind) or 0)

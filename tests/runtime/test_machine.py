@@ -18,6 +18,7 @@ VERSION_2 = {
     "batch/cpu.max": "max 100000\n",
     "batch/job/cpu.max": "50000 100000\n",
 }
+THROTTLED = VERSION_2 | {"batch/memory.max": "max\n", "batch/memory.high": "1000000\n"}
 VERSION_1 = {
     "membership": "4:memory:/batch/job\n1:cpu,cpuacct:/\n",
     "memory/memory.limit_in_bytes": "9223372036854771712\n",
@@ -43,7 +44,7 @@ def test_what_is_no_size_is_refused(text):
         parse_size(text)
 
 
-@pytest.mark.parametrize("files", [VERSION_1, VERSION_2])
+@pytest.mark.parametrize("files", [VERSION_1, VERSION_2, THROTTLED])
 def test_cgroup_limits_bind_and_cached_files_count_as_free(files, tmp_path, monkeypatch, request):
     for name, text in files.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
@@ -55,6 +56,22 @@ def test_cgroup_limits_bind_and_cached_files_count_as_free(files, tmp_path, monk
         request.addfinalizer(cached.cache_clear)
     assert usable_memory() == int(SAFE_SHARE * 500_000)
     assert usable_cores() == 1
+
+
+@pytest.mark.parametrize(
+    ("variables", "is_limited"),
+    [
+        ({"MEM_PER_NODE": "{all}"}, True),
+        ({"MEM_PER_CPU": "{half}", "CPUS_ON_NODE": "2"}, True),
+        ({"MEM_PER_NODE": "0"}, False),
+        ({"MEM_PER_CPU": "much", "CPUS_ON_NODE": "2"}, False),
+    ],
+)
+def test_a_slurm_jobs_memory_binds(variables, is_limited, monkeypatch):
+    mebibytes = psutil.Process().memory_info().rss // 2**20 + 100
+    for name, value in variables.items():
+        monkeypatch.setenv(f"SLURM_{name}", value.format(all=mebibytes, half=mebibytes // 2))
+    assert (usable_memory() == pytest.approx(SAFE_SHARE * 100 * 2**20, rel=0.1)) == is_limited
 
 
 def test_the_machine_and_an_address_space_limit_bind():
