@@ -17,7 +17,8 @@ from rayjt.report.text import printable
 
 #: The exit status of a result that is written but marked: chains that did not converge, or an unproved explanation.
 UNSETTLED = 5
-_INTERRUPTED = 128 + signal.SIGINT
+_INTERRUPTED, _TERMINATED = 128 + signal.SIGINT, 128 + signal.SIGTERM
+_SIGNAL_WORDS: dict[object, str] = {_INTERRUPTED: "Interrupted.", _TERMINATED: "Terminated."}
 
 
 def run_to_status(command: Callable[[], object]) -> int:
@@ -26,11 +27,11 @@ def run_to_status(command: Callable[[], object]) -> int:
         with _notes_shown(), _input_warnings_as_notes(), _unwinding_on_termination():
             command()
     except SystemExit as stop:
-        if stop.code == _INTERRUPTED:
-            _say("Interrupted.")
+        if stop.code in _SIGNAL_WORDS:
+            _say(_SIGNAL_WORDS[stop.code])
         return stop.code if isinstance(stop.code, int) else int(stop.code is not None)
     except KeyboardInterrupt:
-        _say("Interrupted.")
+        _say(_SIGNAL_WORDS[_INTERRUPTED])
         return _INTERRUPTED
     except Exception as error:
         if os.environ.get("RAYJT_TRACEBACK"):
@@ -98,9 +99,12 @@ def _input_warnings_as_notes() -> Iterator[None]:
 @contextmanager
 def _unwinding_on_termination() -> Iterator[None]:
     """Make SIGTERM unwind as Ctrl-C does, so that temporary files and Ray's processes are cleared away."""
+    is_terminated = False
 
     def unwind(number: int, frame: FrameType | None) -> None:
-        raise SystemExit(128 + number)
+        nonlocal is_terminated
+        is_terminated = True
+        raise SystemExit(_TERMINATED)
 
     if threading.current_thread() is not threading.main_thread():
         yield
@@ -108,5 +112,9 @@ def _unwinding_on_termination() -> Iterator[None]:
     previous = signal.signal(signal.SIGTERM, unwind)
     try:
         yield
+    except BaseException:
+        if is_terminated:  # If the handler ran inside a call to Ray, that raised an exception of its own instead.
+            raise SystemExit(_TERMINATED) from None
+        raise
     finally:
         signal.signal(signal.SIGTERM, previous or signal.SIG_DFL)
