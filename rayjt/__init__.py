@@ -7,7 +7,9 @@ __version__ = "0.1.0"
 
 # Names load on first use, so that `rayjt --help` imports nothing heavy.
 _HOMES = {
+    "And": "rayjt.model.rules",
     "Calibrator": "rayjt.inference.calibrator",
+    "Deterministic": "rayjt.model.rules",
     "Error": "rayjt.model.errors",
     "Factor": "rayjt.model.factors",
     "ImpossibleEvidence": "rayjt.model.errors",
@@ -15,6 +17,8 @@ _HOMES = {
     "InputWarning": "rayjt.model.errors",
     "Model": "rayjt.model.network",
     "NoisyMax": "rayjt.model.factors",
+    "NoisyOr": "rayjt.model.rules",
+    "Or": "rayjt.model.rules",
     "Posterior": "rayjt.inference.posterior",
     "TooLarge": "rayjt.model.errors",
     "from_pgmpy": "rayjt.formats.objects",

@@ -18,10 +18,10 @@ from rayjt.cli.options import (
     Report,
     Trace,
     format_option,
-    names,
     queried,
 )
 from rayjt.cli.output import check_outputs, write_csv, write_json, write_lines, write_text, write_trace
+from rayjt.cli.words import names
 from rayjt.formats.extensions import choose_format
 from rayjt.model.errors import InputError, TooLarge
 from rayjt.report import terminal

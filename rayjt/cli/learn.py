@@ -9,7 +9,7 @@ from typer import Argument, Option
 
 from rayjt.cli.file_roles import READS, UPDATES, WRITES, FileRole
 from rayjt.cli.learn_predictions import NewCases
-from rayjt.cli.options import Output, Ray, Report, Seed, Workers, file_option, format_option, names
+from rayjt.cli.options import Output, Ray, Report, Seed, Workers, file_option, format_option
 from rayjt.cli.output import (
     check_figure,
     check_outputs,
@@ -22,6 +22,7 @@ from rayjt.cli.output import (
 )
 from rayjt.cli.process import UNSETTLED
 from rayjt.cli.table_options import Sheet, TextEncoding
+from rayjt.cli.words import names
 from rayjt.formats.extensions import choose_format
 from rayjt.report.progress import progress_bar
 

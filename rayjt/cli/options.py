@@ -8,6 +8,7 @@ from typer import Argument, Option
 
 from rayjt.cli.file_roles import READS, WRITES, FileRole
 from rayjt.cli.streams import check_standard_output
+from rayjt.cli.words import intervened, names, with_findings
 from rayjt.model.errors import InputError
 from rayjt.report.progress import Progress
 
@@ -78,7 +79,14 @@ class ModelAndEvidence:
 
     model_name: ModelName
     findings: Annotated[
-        list[str] | None, Option("-e", metavar="VAR=STATE", help="An observed variable. May be repeated.")
+        list[str] | None,
+        Option(
+            "-e", metavar="VAR=STATE", help="A finding; or VAR!=STATE, VAR=A,B or VAR=A:0.8,B:0.2. May be repeated."
+        ),
+    ] = None
+    interventions: Annotated[
+        list[str] | None,
+        Option("--do", metavar="VAR=STATE", help="Set a variable, cutting it off from its parents. May be repeated."),
     ] = None
     evidence_file: Annotated[
         Path | None,
@@ -101,7 +109,7 @@ class ModelAndEvidence:
     def load(self) -> tuple["Model", dict[str, Any]]:
         from rayjt.formats.files import load
 
-        model = load(self.model_name)
+        model = intervened(load(self.model_name), self.interventions or ())
         return model, self.evidence(model)
 
     def evidence(self, model: "Model") -> dict[str, Any]:
@@ -113,22 +121,7 @@ class ModelAndEvidence:
             evidence = load_evidence(self.evidence_file, model, self.case)
         elif self.case is not None:
             raise InputError("--case chooses among the cases of an evidence file, but there is no --evidence.")
-        for finding in self.findings or ():
-            variable, equals, state = finding.partition("=")
-            # An empty state is more often an unset shell variable than a wish to observe nothing.
-            if not equals or not (state.strip() or state in model.states.get(variable, ())):
-                raise InputError(f"-e {finding}: write evidence as VARIABLE=STATE. A file goes after --evidence.")
-            if evidence.setdefault(variable, state) != state and not _agree(model, variable, evidence[variable], state):
-                raise InputError(f"-e {finding}: this conflicts with the evidence {variable}={evidence[variable]}.")
-        return evidence
-
-
-def _agree(model: "Model", variable: str, one: Any, other: str) -> bool:
-    """Whether two spellings, such as `true` and `yes`, stand for one state."""
-    from rayjt.model.labels import Labels
-
-    labels = Labels(variable, model.states.get(variable, ()))
-    return labels.code(one) == labels.code(other) >= 0
+        return with_findings(model, evidence, self.findings) if self.findings else evidence
 
 
 @dataclass
@@ -175,15 +168,6 @@ class EngineOptions(PlanningOptions):
         from rayjt.inference.calibrator import Calibrator
 
         return Calibrator(model, progress=progress, **self.options())
-
-
-def names(text: str) -> list[str]:
-    """Names between commas or on lines of their own. As in CSV, double quotes enclose a name that has a comma."""
-    import csv
-
-    return [
-        name.strip() for row in csv.reader(text.splitlines(), skipinitialspace=True) for name in row if name.strip()
-    ]
 
 
 def queried(model: "Model", given: list[str] | None) -> list[str]:

@@ -15,8 +15,8 @@ from rayjt.cli.options import (
     Trace,
     file_option,
     format_option,
-    names,
 )
+from rayjt.cli.words import names
 from rayjt.formats.extensions import choose_format
 from rayjt.model.errors import InputError
 from rayjt.report import terminal
@@ -49,6 +49,8 @@ def scale(
     chosen, counts = choose_format(format_name, output, FORMATS), _worker_counts(workers)
     out.check_outputs([output, plot, report, trace], problem.inputs + settings.inputs)
     out.check_figure(plot)
+    if weak and problem.interventions:
+        raise InputError("--weak makes a new model for each number of workers, so it cannot be used with --do.")
     from rayjt.experiments import scaling
 
     with progress_bar() as progress:

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+from collections.abc import Sequence
 from typing import Any
 
 from rayjt.formats.numbers import Numbers, uncommented
@@ -60,7 +61,7 @@ def _json_cases(text: str, model: Model) -> list[dict[str, Any]]:
     if not all(isinstance(case, dict) for case in cases):
         raise Malformed('Evidence is a JSON object such as {"A": "yes", "B": {"low": 0.8, "high": 0.2}}.')
     encoder = Encoder(model)
-    return [_json_case(case, encoder) for case in cases]
+    return [_json_case(case, model, encoder) for case in cases]
 
 
 def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -72,17 +73,24 @@ def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return found
 
 
-def _json_case(case: dict[str, Any], encoder: Encoder) -> dict[str, Any]:
+def _json_case(case: dict[str, Any], model: Model, encoder: Encoder) -> dict[str, Any]:
     """The case with its states as the model spells them. A fault is found here, so that the file is named."""
-    case = {variable: _finding(finding) for variable, finding in case.items()}
-    found = encoder.decode(*encoder.encode(case))
-    return {v: finding if isinstance(finding, dict) else found[v] for v, finding in case.items() if v in found}
+    case = {variable: _finding(finding, model.states.get(variable, ())) for variable, finding in case.items()}
+    found = encoder.spelt_out(case)
+    return {v: finding if _is_weights(finding) else found[v] for v, finding in case.items() if v in found}
 
 
-def _finding(finding: Any) -> Any:
-    if isinstance(finding, dict):
-        return {state: float(weight) if isinstance(weight, _Literal) else weight for state, weight in finding.items()}
+def _finding(finding: Any, states: Sequence[str]) -> Any:
+    """Numbers are weights, in a list or as an object's values. Alone, or after "not", they are labels."""
+    if isinstance(finding, dict) and (finding.keys() != {"not"} or "not" in states):
+        return dict(zip(finding, _finding(list(finding.values()), states)))
+    if isinstance(finding, list):
+        return [float(item) if isinstance(item, _Literal) else item for item in finding]
     return finding
+
+
+def _is_weights(finding: Any) -> bool:
+    return isinstance(finding, dict) and all(isinstance(weight, float) for weight in finding.values())
 
 
 def _evid_cases(text: str, model: Model) -> list[dict[str, Any]]:

@@ -1,7 +1,7 @@
 """Evidence as users give it, checked and turned into numbers."""
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Set, Sized
 from decimal import Decimal
 from numbers import Real
 from typing import Any
@@ -12,7 +12,8 @@ from rayjt.model.errors import InputError, warn_about_input
 from rayjt.model.labels import UNKNOWN, UNOBSERVED, Labels
 from rayjt.model.network import Model
 
-#: For each variable its observed state, a likelihood for each state, or None. A pandas Series serves as a mapping.
+#: For each variable: its state, a set of states, `{"not": states}`, a likelihood as a mapping or a vector, or None.
+#: A pandas Series serves as a mapping.
 Evidence = Mapping[str, Any]
 #: Likelihoods by variable number.
 Weights = dict[int, np.ndarray]
@@ -50,6 +51,10 @@ class Encoder:
         hard = {names[v]: labels[names[v]][states[v]] for v in np.flatnonzero(states >= 0).tolist()}
         return hard | {names[v]: dict(zip(labels[names[v]], given.tolist())) for v, given in weights.items()}
 
+    def spelt_out(self, evidence: Evidence) -> dict[str, Any]:
+        """Each finding as the model's own label or as a weight for every state."""
+        return self.decode(*self.encode(evidence))
+
     def _encode_any(self, evidence: Evidence) -> tuple[np.ndarray, Weights]:
         if hasattr(evidence, "columns") and not _is_mapping(evidence):
             raise InputError("Evidence is one case, not a table. Give one of its rows, or score them all with predict.")
@@ -60,12 +65,12 @@ class Encoder:
             number, codes, labels = self._variable(variable if isinstance(variable, str) else str(variable))
             if isinstance(given, str) and given in codes:
                 code = codes[given]
-            elif _is_mapping(given):
+            elif isinstance(found := _finding(labels, given), np.ndarray):
                 if number in weights or states[number] != UNOBSERVED:
                     raise _given_twice(labels)
-                weights[number] = _likelihood(labels, given)
+                weights[number] = found
                 continue
-            elif (code := _state(labels, given)) == UNOBSERVED:
+            elif (code := found) == UNOBSERVED:
                 continue
             if number in weights or states[number] not in (UNOBSERVED, code):
                 raise _given_twice(labels)
@@ -90,10 +95,51 @@ def _is_mapping(given: Any) -> bool:
     return isinstance(given, Mapping) or (hasattr(given, "items") and not is_table)
 
 
+def _finding(labels: Labels, given: Any) -> int | np.ndarray:
+    """A state, `UNOBSERVED`, or a weight for each state."""
+    if _is_mapping(given):
+        pairs = list(given.items())
+        # Beside a state that is called "not", a number is its weight.
+        if len(pairs) == 1 and pairs[0][0] == "not" and not ("not" in labels.exact and _is_number(pairs[0][1])):
+            return _one_of(~_marked(labels, pairs[0][1]))
+        return _likelihood(labels, pairs)
+    if not _is_several(given):
+        return _state(labels, given)
+    items = [item.as_py() if hasattr(item, "as_py") else item for item in given]
+    if isinstance(given, Set) or not any(map(_is_number, items)):
+        return _one_of(_marked(labels, items))
+    if len(items) != len(labels.states):
+        raise InputError(
+            f"A list of numbers is a weight for each of the {len(labels.states)} states of {labels.variable!r}, but "
+            f"{given!r} has {len(items)}. To say that it is in one of some states, give a set, or name them as text."
+        )
+    return _likelihood(labels, zip(labels.states, items))
+
+
+def _is_several(given: Any) -> bool:
+    is_collection = isinstance(given, Sized) and isinstance(given, Iterable) and not isinstance(given, str | bytes)
+    return is_collection and getattr(given, "ndim", 1) > 0
+
+
+def _is_number(given: Any) -> bool:
+    return isinstance(given, Real | Decimal | np.bool_)
+
+
+def _marked(labels: Labels, given: Any) -> np.ndarray:
+    """Whether each state is this one, or among these."""
+    is_marked = np.zeros(len(labels.states), bool)
+    for state in given if _is_several(given) and not _is_mapping(given) else [given]:
+        if (code := labels.code(state)) < 0:
+            raise _no_state(labels, state)
+        is_marked[code] = True
+    return is_marked
+
+
+def _one_of(is_possible: np.ndarray) -> int | np.ndarray:
+    return int(is_possible.argmax()) if is_possible.sum() == 1 else is_possible.astype(np.float64)
+
+
 def _state(labels: Labels, given: Any) -> int:
-    if isinstance(given, list | tuple | set) or getattr(given, "ndim", 0) > 0:
-        kinds = "a state, or a mapping of states to weights"
-        raise InputError(f"The evidence on {labels.variable!r} must be {kinds}: {given!r}.")
     code = labels.code(given)
     if code == UNKNOWN:
         raise _no_state(labels, given)
@@ -102,9 +148,9 @@ def _state(labels: Labels, given: Any) -> int:
     return code
 
 
-def _likelihood(labels: Labels, given: Mapping[Any, Any]) -> np.ndarray:
+def _likelihood(labels: Labels, pairs: Iterable[tuple[Any, Any]]) -> np.ndarray:
     weights, weighed = np.zeros(len(labels.states)), set()
-    for state, weight in given.items():
+    for state, weight in pairs:
         if (code := labels.code(state)) < 0:
             raise _no_state(labels, state)
         finding = f"{labels.variable}={labels.states[code]}"

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rayjt.model.errors import InputError, suggest
+from rayjt.model.labels import Labels
 
 States = Mapping[str, Sequence[str]]
 _ROWS, _COLUMNS = 0, 1
@@ -147,8 +148,6 @@ def _positions(level: _Level, variable: str, states: Sequence[str], length: int)
             cause = f"which may be positions or the states of {variable!r}. Label them with text, or pass .to_numpy()."
             raise LabelFault(f"has {side} numbered from 0, {cause}")
         return np.arange(length)
-    from rayjt.model.labels import Labels  # Reading a model's file needs none of it.
-
     known, found = Labels(variable, states), {}
     for label in dict.fromkeys(level.labels):
         found[label] = known.exact[str(label)] if str(label) in known.exact else known.code(label)

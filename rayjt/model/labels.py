@@ -12,6 +12,8 @@ from functools import cached_property
 from typing import Any
 
 from rayjt.model.errors import suggest
+from rayjt.model.intervals import NOWHERE, NUMBER, Interval, Intervals
+from rayjt.report.text import listed
 
 #: The codes of a value that says nothing, and of one that fits no state or several.
 UNOBSERVED, UNKNOWN = -1, -2
@@ -21,11 +23,10 @@ _MISSING_WORDS = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "null", "?"}
 _MISSING_VALUES = frozenset({"None", "nan", "NaN", "<NA>", "NaT", "--"})
 #: The states that a boolean may stand for, the likeliest first.
 _TRUTH = {"true": ("true", "yes", Decimal(1)), "false": ("false", "no", Decimal(0))}
-_NUMBER = r"[-+]?(?:(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:e[-+]?[0-9]{1,4})?|inf)"
-_IS_NUMBER = re.compile(_NUMBER)
+_IS_NUMBER = re.compile(NUMBER)
 #: Not "1,250", which may as well be over a thousand.
 _HAS_DECIMAL_COMMA = re.compile(r"[-+]?(?![1-9][0-9]{0,2},[0-9]{3}$)[0-9]+,[0-9]+")
-_IS_INTERVAL = re.compile(rf"([(\[]) *({_NUMBER}) *, *({_NUMBER}) *([)\]])")
+_IS_INTERVAL = re.compile(rf"([(\[]) *({NUMBER}) *, *({NUMBER}) *([)\]])")
 #: A message shows this much of a value.
 _SHOWN_CHARACTERS = 80
 
@@ -67,7 +68,14 @@ class Labels:
             choices = " or ".join(repr(self.states[code]) for code in alike)
             return f"{value!r} could be the state {choices} of {self.variable!r}. Give it exactly, as text."
         advice = suggest(str(value)[:_SHOWN_CHARACTERS], self.states)
+        if self.intervals and not isinstance(_meaning(str(value)), str):
+            advice = f"It does not lie in one of the intervals {listed(self.states, _SHOWN_CHARACTERS)}."
         return f"unknown state {repr(value)[:_SHOWN_CHARACTERS]} of {self.variable!r}. {advice}"
+
+    @cached_property
+    def intervals(self) -> Intervals | None:
+        """The states as intervals of numbers, if they plainly are that."""
+        return Intervals.of(self.states)
 
     def _alike(self, value: Any) -> list[int]:
         """The states that a spreadsheet or a data frame may have turned into this value."""
@@ -75,11 +83,22 @@ class Labels:
         if isinstance(meaning, str) and meaning not in known and _HAS_DECIMAL_COMMA.fullmatch(meaning):
             meaning = Decimal(meaning.replace(",", "."))
         if meaning not in _TRUTH:
-            return known.get(meaning, [])
+            return known.get(meaning) or self._around(meaning)
         word, answer, digit = _TRUTH[meaning]  # type: ignore[index]
         # Among the states 1 and 2, say, nothing tells which is true.
         digits = known[digit] if Decimal(0) in known and Decimal(1) in known else []
         return known.get(word) or known.get(answer) or digits
+
+    def _around(self, meaning: Any) -> list[int]:
+        """The interval, if any, that a number or another interval lies in."""
+        if isinstance(meaning, str) or not self.intervals:
+            return []
+        if isinstance(meaning, Decimal):
+            code = self.intervals.holding(float(meaning))
+        else:
+            opening, low, high, closing = meaning
+            code = self.intervals.enclosing(Interval(float(low), float(high), opening == "[", closing == "]"))
+        return [] if code == NOWHERE else [code]
 
     @cached_property
     def _by_meaning(self) -> dict[Hashable, list[int]]:

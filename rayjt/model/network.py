@@ -14,12 +14,14 @@ from rayjt.model.checks import Checks, InvalidModel, fault, is_conditional, row_
 from rayjt.model.errors import InputError, suggest
 from rayjt.model.factors import Factor, GateFactor, NoisyMax
 from rayjt.model.labelled import LabelFault, in_state_order
+from rayjt.model.labels import Labels
+from rayjt.model.rules import Rule
 
 _COUNT = int | np.integer
 _SETS = (set, frozenset)
 _NO_ORDER = "are a set, which has no order for the axes or entries of a table to follow. Give a list."
-#: A table, or a gate that stands for one.
-Table = ArrayLike | NoisyMax
+#: A table, or a gate or a rule that stands for one.
+Table = ArrayLike | NoisyMax | Rule
 Factors = Iterable[tuple[Sequence[str], Table]]
 
 
@@ -80,6 +82,8 @@ class Model:
     ) -> "Model":
         """A Bayesian network from `{child: (parents, table)}`, each table shaped (parents..., child) or a gate.
 
+        The gates are `NoisyOr`, `NoisyMax`, `Or`, `And` and `Deterministic`.
+
         A table that is a data frame or a Series is read by its labels. A row within 2% of summing to one is
         renormalised, with an `InputWarning` unless rounding explains the gap; any other is refused.
 
@@ -106,7 +110,7 @@ class Model:
         numbered = self._numbered(tables)
         for number, given in numbered.items():
             if (given.last_wins if isinstance(given, NoisyMax) else None) != arrays.gates.get(number):
-                return self._rebuilt(numbered)
+                return self._rebuilt({n: (self._scopes[n], table) for n, table in numbered.items()})
             entries = self._entries(self._scopes[number], given)
             values[arrays.table_start[number] : arrays.table_start[number + 1]] = entries.ravel()
             is_checked = is_checked and is_conditional(entries)
@@ -120,6 +124,35 @@ class Model:
             if is_normalised:
                 model._normalise_rows()
         return model
+
+    def do(self, interventions: Mapping[str, Any]) -> "Model":
+        """The model in which each of these variables is set to a state, and so is cut off from its parents.
+
+        >>> forced = load("example:asia").do({"lung": "yes"})
+        >>> forced.table("lung"), Calibrator(forced).calibrate()["smoke"]["yes"]
+        (Factor(variables=('lung',), table=array([1., 0.])), 0.5)
+        """
+        if not self.directed:
+            raise InputError(
+                "An intervention needs a Bayesian network: a Markov network does not say what causes what."
+            )
+        if not hasattr(interventions, "items"):
+            raise InputError(f"Interventions are given as a dict, {{variable: state}}, not as {interventions!r}.")
+        factors = {}
+        for variable, state in interventions.items():
+            number, labels = self._factor_number(str(variable)), Labels(str(variable), self._labels[str(variable)])
+            if (code := labels.code(state)) < 0:
+                raise InputError(f"Cannot intervene: {labels.explain(state)}")
+            factors[number] = [labels.variable], np.arange(len(labels.states)) == code
+        return self._rebuilt(factors)
+
+    def table(self, child: str | int) -> Factor:
+        """A variable's table, over its parents and then itself. In a Markov network, give a place in `factors`.
+
+        >>> load("example:asia").table("tub").variables
+        ('asia', 'tub')
+        """
+        return self.factor(self._factor_number(child))
 
     @property
     def states(self) -> Mapping[str, tuple[str, ...]]:
@@ -222,7 +255,7 @@ class Model:
                     cause = f"needs a Factor over {self._scopes[number]}, not over {given.variables}."
                     raise fault(self._scopes[number], self.directed, cause)
                 given = given.gate or given.table
-            numbered[number] = given
+            numbered[number] = self._spelt_out(self._scopes[number], given) if isinstance(given, Rule) else given
         return numbered
 
     def _factor_number(self, key: Any) -> int:
@@ -233,8 +266,8 @@ class Model:
             raise InputError(f"A table is named by {'its child or ' * self.directed}{places}, not by {key!r}.")
         return int(key)
 
-    def _rebuilt(self, tables: Mapping[int, Table]) -> "Model":
-        factors = [(f.variables, tables[n]) if n in tables else f for n, f in enumerate(self.factors)]
+    def _rebuilt(self, replaced: Mapping[int, tuple[Sequence[str], Table]]) -> "Model":
+        factors = [replaced.get(number, factor) for number, factor in enumerate(self.factors)]
         model = Model(self._labels, factors, directed=self.directed, name=self.name)
         if self.is_normalised:
             model._normalise_rows()
@@ -253,6 +286,8 @@ class Model:
         for factor in factors:
             variables, given = (factor.variables, factor.gate) if isinstance(factor, GateFactor) else factor
             names = _names(variables)
+            if isinstance(given, Rule):
+                given = self._spelt_out(names, given)
             entries = self._entries(names, given)
             if isinstance(given, NoisyMax):
                 gates[len(table_start) - 1] = given.last_wins
@@ -264,10 +299,25 @@ class Model:
         numbers = [np.array(a, np.int64) for a in (cardinalities, scope_start, scopes, table_start)]
         return Arrays._make((*numbers, np.concatenate(tables), gates))
 
+    def _shape(self, names: Sequence[str]) -> tuple[int, ...]:
+        try:
+            return tuple([len(self._labels[variable]) for variable in names])
+        except (KeyError, TypeError):
+            unknown = next(name for name in names if not (isinstance(name, str) and name in self._labels))
+            cause = f"names an unknown variable {unknown!r}. {suggest(unknown, self._labels)}"
+            raise fault(names, self.directed, cause) from None
+
+    def _spelt_out(self, names: Sequence[str], rule: Rule) -> Table:
+        self._shape(names)
+        try:
+            return rule.spelt_out(names, self._labels)
+        except LabelFault as error:
+            raise fault(names, self.directed, str(error)) from error.__cause__
+
     def _entries(self, names: Sequence[str], given: Table) -> np.ndarray:
         """A factor's table or its gate's rows, once it is known to have the shape that its variables need."""
+        shape = self._shape(names)
         try:
-            shape = tuple([len(self._labels[variable]) for variable in names])
             if isinstance(given, NoisyMax):
                 given = given.fitted_to(names, self._labels, gaps_are_zero=self.directed)
             elif not isinstance(given, np.ndarray):
@@ -275,10 +325,6 @@ class Model:
             table = given if isinstance(given, NoisyMax) else np.asarray(given, dtype=np.float64)
         except LabelFault as error:
             raise fault(names, self.directed, str(error)) from None
-        except KeyError as error:
-            unknown = error.args[0]
-            cause = f"names an unknown variable {unknown!r}. {suggest(unknown, self._labels)}"
-            raise fault(names, self.directed, cause) from None
         except (TypeError, ValueError, OverflowError) as error:
             raise fault(names, self.directed, f"is not an array of numbers: {error}") from None
         if len(set(names)) < len(names):

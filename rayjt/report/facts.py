@@ -97,6 +97,21 @@ def evidence_kind(evidence: Record, variable: str) -> str:
     return "observed" if isinstance(evidence[variable], str) else "soft evidence"
 
 
+def variable_table(model: Record) -> Table:
+    """Every state is listed, since evidence must name them; a long list of relatives is cut short."""
+    relatives = "parents" if model["directed"] else "neighbours"
+    rows = [
+        [
+            name,
+            "gate, " * about.get("gate", False) + amount(about["entries"]),
+            listed(about[relatives], 32),
+            ", ".join(about["states"]),
+        ]
+        for name, about in model["variables"].items()
+    ]
+    return Table(("Variable", "Entries", relatives.capitalize(), "States"), "<><<", rows)
+
+
 def clique_table(plan: Record, most: int, width: int = 36) -> Table:
     """The cliques that cost most, with `width` characters of their variables."""
     tree = plan["tree"]

@@ -7,6 +7,12 @@ from rayjt.report.facts import Facts, Record, Table
 from rayjt.report.text import bar, columns, counted, duration, exponential, printable, probability
 
 
+def model_lines(model: Record) -> Iterator[str]:
+    yield from _table_lines(facts.variable_table(model))
+    yield ""
+    yield from _fact_lines(facts.model_facts(model))
+
+
 def posterior_lines(posterior: Record) -> Iterator[str]:
     yield from columns(("Variable", "State", "Probability", ""), _marginal_rows(posterior), "<<><")
     for joint in posterior.get("joints", ()):

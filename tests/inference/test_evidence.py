@@ -1,5 +1,6 @@
 """Evidence in every form that Python gives it means what the plain dict of labels means."""
 
+import json
 from collections import ChainMap, OrderedDict, UserDict, defaultdict
 from decimal import Decimal
 from types import MappingProxyType
@@ -12,6 +13,7 @@ import pytest
 import rayjt
 from rayjt.cli import main
 from rayjt.model.evidence import Encoder
+from tests.oracle import Enumeration
 
 ASIA = rayjt.load("example:asia")
 MAPPINGS = {
@@ -104,7 +106,12 @@ def test_a_repeated_label_may_agree(asia):
         ({"smoke": pd.Series([0.8, 0.2])}, "Unknown state 0 of 'smoke'"),
         ({"smoke": {None: 1}}, "Unknown state None"),
         ({"smoke": pd.Series({"yes": 1, "no": np.nan})}, "weight of smoke=no"),
-        ({"smoke": np.array([0.8, 0.2])}, "must be a state, or a mapping"),
+        ({"smoke": np.array([0.8, 0.1, 0.1])}, "each of the 2 states of 'smoke'.* has 3"),
+        ({"smoke": [0.8, "yes"]}, "weight of smoke=no"),
+        ({"smoke": [0.8, -0.2]}, "weight of smoke=no"),
+        ({"smoke": {"yes", "noo"}}, "Did you mean 'no'"),
+        ({"smoke": {"not": None}}, "Unknown state None"),
+        ({"smoke": np.eye(2)}, "Unknown state array"),
         ({"smoke": 1}, "Unknown state 1"),
         ({"smok": None}, "Unknown variable 'smok'"),
         (pd.DataFrame({"smoke": ["yes"]}), "one case, not a table"),
@@ -134,3 +141,53 @@ def test_weights_may_be_decimals(asia):
 def test_two_spellings_of_one_finding_agree(capfd):
     assert main(["calibrate", "example:asia", "-e", "xray=TRUE", "-e", "xray=yes", "-q", "lung"]) == 0
     assert f"{lung_by_enumeration({'xray': 'yes'}):.6f}" in capfd.readouterr().out
+
+
+GRADED = rayjt.Model.bayesian(
+    {"grade": ["1", "2", "3"], "mood": ["not", "so", "very"], "go!": ["yes", "no"]},
+    {
+        "grade": ([], [0.5, 0.3, 0.2]),
+        "mood": (["grade"], [[0.1, 0.2, 0.7], [0.3, 0.3, 0.4], [0.8, 0.2, 0]]),
+        "go!": (["mood"], [[0.1, 0.9], [0.5, 0.5], [0.8, 0.2]]),
+    },
+)
+#: A variable, its finding in Python and JSON, the same for `-e`, and the weights that both mean.
+PARTIAL_FINDINGS = [
+    ("grade", {"not": 2}, ["grade!=2"], [1, 0, 1]),
+    ("grade", {"not": [1, 2]}, ["grade!=1", "grade!=2"], [0, 0, 1]),
+    ("grade", {"not": ["3", "1"]}, ["grade!=1,3"], [0, 1, 0]),
+    ("grade", ["3", "2"], ["grade=2,3"], [0, 1, 1]),
+    ("grade", ["2"], ["grade!=1", "grade=2"], [0, 1, 0]),
+    ("grade", [1, 2, 3], ["grade=3:3,1:1,2:2"], [1, 2, 3]),
+    ("grade", [0.5, 0, 0], ["grade=1:0.5,2:2", "grade!=2"], [0.5, 0, 0]),
+    ("mood", {"not": 3}, ["mood=not:3"], [3, 0, 0]),
+    ("mood", {"not": "not"}, ["mood!=not"], [0, 1, 1]),
+    ("go!", "yes", ["go!=yes"], [1, 0]),
+    ("go!", {"not": True}, ["go!!=yes"], [0, 1]),
+]
+
+
+@pytest.mark.parametrize(("variable", "finding", "words", "weights"), PARTIAL_FINDINGS)
+def test_sets_exclusions_and_vectors(variable, finding, words, weights, tmp_path, capfd):
+    truth = Enumeration(GRADED, {variable: dict(zip(GRADED.states[variable], weights))})
+    truth.check(rayjt.Calibrator(GRADED).calibrate({variable: finding}))
+    rayjt.save(GRADED, tmp_path / "graded.rjt")
+    (tmp_path / "seen.json").write_text(json.dumps({variable: finding}))
+    for options in (["--evidence", str(tmp_path / "seen.json")], [part for word in words for part in ("-e", word)]):
+        assert main(["calibrate", str(tmp_path / "graded.rjt"), "--format", "json", *options]) == 0
+        record = json.loads(capfd.readouterr().out)
+        assert record["log_evidence"] == pytest.approx(truth.log_evidence)
+        assert list(record["marginals"]["mood"].values()) == pytest.approx(truth.joint("mood"))
+
+
+@pytest.mark.parametrize(
+    "finding", [{1, 3}, frozenset("13"), ("1", "3"), np.array([1.0, 0, 1]), np.arange(3) != 1, pa.array([1, 0, 1])]
+)
+def test_other_containers(finding):
+    assert rayjt.Calibrator(GRADED).calibrate({"grade": finding}).evidence == {"grade": {"1": 1, "2": 0, "3": 1}}
+
+
+@pytest.mark.parametrize("words", ["-e smoke=yes -e smoke!=yes", "-e smoke!=yes -e smoke!=no"])
+def test_the_command_refuses_to_rule_out_every_state(words, capfd):
+    assert main(["calibrate", "example:asia", *words.split()]) == 2
+    assert "leaves 'smoke' no state" in capfd.readouterr().err

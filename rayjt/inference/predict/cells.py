@@ -2,14 +2,18 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from rayjt.model.errors import InputError
+from rayjt.model.intervals import NOWHERE, NUMBER, Intervals
 from rayjt.model.labels import UNKNOWN, UNOBSERVED, Labels
 from rayjt.model.network import Model
+
+#: So few distinct cells are looked at one by one sooner than all together.
+_FEW_CELLS = 50
 
 
 class EvidenceColumn(NamedTuple):
@@ -51,21 +55,41 @@ def _fill(out: np.ndarray, cells: pa.Array | pa.ChunkedArray, labels: Labels, mi
     start = 0
     for part in cells.chunks if isinstance(cells, pa.ChunkedArray) else [cells]:
         encoded = part if pa.types.is_dictionary(part.type) else part.dictionary_encode("encode")
-        distinct, indices = _values(encoded.dictionary), encoded.indices
+        distinct, indices = _as_written(encoded.dictionary), encoded.indices
         if indices.null_count:
             indices = indices.cast(pa.int32()).fill_null(len(distinct))
-        lookup = np.array([*map(labels.code, distinct), UNOBSERVED], np.int32)
-        positions = indices.to_numpy()
-        lookup.take(positions, out=out[start : start + len(part)], mode="clip")
-        for at, cell in enumerate(distinct):
-            if lookup[at] == UNOBSERVED and isinstance(cell, str) and cell.strip():
+        lookup, positions = np.full(len(distinct) + 1, UNOBSERVED, np.int32), indices.to_numpy()
+        if len(distinct) > _FEW_CELLS and labels.intervals:
+            others = _look_up_numbers(distinct, labels.intervals, lookup)
+            cells_left = zip(others.tolist(), distinct.take(others).to_pylist())
+        else:
+            cells_left = zip(range(len(distinct)), distinct.to_pylist())
+        for at, cell in cells_left:
+            lookup[at] = code = labels.code(cell)
+            if code == UNOBSERVED and isinstance(cell, str) and cell.strip():
                 missing_words[cell.strip()] += int(np.count_nonzero(positions == at))
+        lookup.take(positions, out=out[start : start + len(part)], mode="clip")
         start += len(part)
 
 
-def _values(distinct: pa.Array) -> list[Any]:
+def _look_up_numbers(distinct: pa.Array, intervals: Intervals, lookup: np.ndarray) -> np.ndarray:
+    """Measurements are nearly all distinct, so their intervals are found together. Returns the other cells' places."""
+    import pyarrow.compute as pc
+
+    if distinct.type in (pa.string(), pa.large_string()):
+        text = pc.utf8_trim_whitespace(distinct)
+        distinct = pc.if_else(pc.match_substring_regex(text, f"^{NUMBER}$", ignore_case=True), text, None)
+    elif not (pa.types.is_integer(distinct.type) or pa.types.is_floating(distinct.type)):
+        return np.arange(len(distinct))
+    numbers = distinct.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+    codes = intervals.holding_each(numbers)
+    lookup[:-1] = np.where(codes == NOWHERE, UNKNOWN, codes)
+    return np.flatnonzero(np.isnan(numbers))
+
+
+def _as_written(distinct: pa.Array) -> pa.Array:
     if distinct.type == pa.float32():  # By way of text, so that 0.1 stays 0.1.
         distinct = distinct.cast(pa.string()).cast(pa.float64())
     elif pa.types.is_binary(distinct.type) or pa.types.is_large_binary(distinct.type):
         distinct = distinct.cast(pa.string())
-    return distinct.to_pylist()
+    return distinct

@@ -1,0 +1,87 @@
+"""Options that have a grammar of their own: lists of names, `-e` and `--do`."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+from rayjt.model.errors import InputError
+
+if TYPE_CHECKING:
+    from rayjt.model.network import Model
+
+
+def names(text: str) -> list[str]:
+    """Names between commas or on lines of their own. As in CSV, double quotes enclose a name that has a comma."""
+    import csv
+
+    return [
+        name.strip() for row in csv.reader(text.splitlines(), skipinitialspace=True) for name in row if name.strip()
+    ]
+
+
+def with_findings(model: "Model", known: dict[str, Any], words: Iterable[str]) -> dict[str, Any]:
+    """The `known` evidence and that of `-e`. States that are ruled out add up; other findings must agree."""
+    from rayjt.model.evidence import Encoder
+
+    encoder, exclusions = Encoder(model), []
+    evidence = encoder.spelt_out(known)
+    for word in words:
+        name, text = _split(model, word, "-e", "evidence as VARIABLE=STATE. A file goes after --evidence")
+        if name.endswith("!") and name not in model.states:
+            exclusions.append((word, encoder.spelt_out({name[:-1]: {"not": _finding(model, name[:-1], text)}})))
+            continue
+        for variable, finding in encoder.spelt_out({name: _finding(model, name, text)}).items():
+            if evidence.setdefault(variable, finding) != finding:
+                raise InputError(f"-e {word}: this conflicts with the evidence {variable}={evidence[variable]}.")
+    for word, found in exclusions:
+        for variable, left in found.items():
+            evidence[variable] = _narrowed(word, variable, evidence.get(variable, left), left)
+    return evidence
+
+
+def intervened(model: "Model", words: Iterable[str]) -> "Model":
+    from rayjt.model.labels import Labels
+
+    states: dict[str, str] = {}
+    for word in words:
+        variable, state = _split(model, word, "--do", "an intervention as VARIABLE=STATE")
+        labels = Labels(variable, model.states.get(variable, ()))
+        if labels.code(states.setdefault(variable, state)) != labels.code(state):
+            raise InputError(f"--do {word}: this conflicts with --do {variable}={states[variable]}.")
+    return model.do(states) if states else model
+
+
+def _split(model: "Model", word: str, option: str, form: str) -> tuple[str, str]:
+    variable, equals, text = word.partition("=")
+    # An empty state is more often an unset shell variable than a wish to observe nothing.
+    if not equals or not (text.strip() or text in model.states.get(variable, ())):
+        raise InputError(f"{option} {word}: write {form}.")
+    return variable, text
+
+
+def _finding(model: "Model", variable: str, text: str) -> Any:
+    """One state if the text is that; or else a set of them, `low,high`, or their weights, `low:0.8,high:0.2`."""
+    from rayjt.model.labels import UNKNOWN, Labels
+
+    labels = Labels(variable, model.states.get(variable, ()))
+    if labels.code(text) != UNKNOWN or text.lstrip().startswith(("(", "[")):
+        return text
+    parts = names(text)
+    if all(":" in part and labels.code(part) == UNKNOWN for part in parts):
+        pairs = [part.rpartition(":")[::2] for part in parts]
+        try:
+            if len(weights := {state: float(weight) for state, weight in pairs}) == len(pairs) > 0:
+                return weights
+        except ValueError:
+            pass  # Then these are meant as states, and the error will name them.
+    return parts if len(parts) > 1 else text
+
+
+def _narrowed(word: str, variable: str, finding: Any, left: Any) -> Any:
+    """A finding without the states that are not `left`. Each is a state or weights."""
+    allowed = {left: 1.0} if isinstance(left, str) else left
+    weights = {finding: 1.0} if isinstance(finding, str) else finding
+    narrowed = {state: weight * allowed.get(state, 0.0) for state, weight in weights.items()}
+    possible = [state for state, weight in narrowed.items() if weight]
+    if not possible:
+        raise InputError(f"-e {word}: this conflicts with the other evidence, and leaves {variable!r} no state.")
+    return possible[0] if len(possible) == 1 and narrowed[possible[0]] == 1 else narrowed
