@@ -38,7 +38,7 @@ def circles(graph):
 
 def test_the_package_has_no_import_circle():
     graph = import_graph(Path(rayjt.__file__).parent)
-    assert graph.has_edge("rayjt.cli", "rayjt.cli.commands")
+    assert graph.has_edge("rayjt.cli", "rayjt.cli.program")
     assert circles(graph) == []
 
 

@@ -1,29 +1,19 @@
 """The command line: one thin file a command."""
 
-import atexit
-import gc
 import sys
 from collections.abc import Sequence
 
-from rayjt import jit
-from rayjt.cli.commands import COMMANDS, application
-from rayjt.cli.process import run_to_status
-from rayjt.cli.streams import discard_unwritten, stand_in_for_closed_streams
+#: The exit status after Ctrl-C: 128 and the number of SIGINT.
+_INTERRUPTED = 130
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command line, and return its exit status. Without `arguments`, this is the whole program."""
-    stand_in_for_closed_streams()
-    if arguments is None:
-        atexit.register(discard_unwritten)
-        _expect_a_short_life()
-    words = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
-    names = words[:1] if words[0] in COMMANDS else COMMANDS
-    return run_to_status(lambda: application(names).main(words, prog_name="rayjt"))
+    try:
+        from rayjt.cli.program import run  # Imports are most of a small job, so Ctrl-C may well come during them.
 
-
-def _expect_a_short_life() -> None:
-    """A small job is mostly imports, among which the garbage collector would search in vain, and again at exit."""
-    jit.expect_few_jobs()
-    gc.set_threshold(50_000)
-    atexit.register(gc.freeze)
+        return run(arguments)
+    except KeyboardInterrupt:
+        if sys.stderr:
+            print("Interrupted.", file=sys.stderr)
+        return _INTERRUPTED

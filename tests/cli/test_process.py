@@ -126,6 +126,16 @@ def test_a_signal_leaves_the_old_file_and_no_other(tmp_path, number):
     assert os.listdir(tmp_path) == ["out.csv"] and (tmp_path / "out.csv").read_text() == "old"
 
 
+@pytest.mark.parametrize("module", ["logging", "typer", "numpy"])
+def test_ctrl_c_during_an_import_gives_no_traceback(module):
+    program = f"""import runpy, signal, sys
+signal.signal(signal.SIGINT, signal.default_int_handler)
+sys.addaudithook(lambda event, about: event == "import" and about[0] == {module!r} and signal.raise_signal(2))
+runpy.run_module("rayjt", run_name="__main__")"""
+    done = subprocess.run([sys.executable, "-c", program, "calibrate", "example:asia"], capture_output=True, text=True)
+    assert (done.returncode, done.stderr.strip()) == (130, "Interrupted.")
+
+
 def run_in_shell(line, folder):
     environment = {**os.environ, "PYTHONPATH": str(Path(__file__).parents[2])}
     environment.pop("PYTHONUNBUFFERED", None)

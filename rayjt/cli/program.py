@@ -1,0 +1,28 @@
+"""One run of the command line."""
+
+import atexit
+import gc
+import sys
+from collections.abc import Sequence
+
+from rayjt import jit
+from rayjt.cli.commands import COMMANDS, application
+from rayjt.cli.process import run_to_status
+from rayjt.cli.streams import discard_unwritten, stand_in_for_closed_streams
+
+
+def run(arguments: Sequence[str] | None) -> int:
+    stand_in_for_closed_streams()
+    if arguments is None:
+        atexit.register(discard_unwritten)
+        _expect_a_short_life()
+    words = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    names = words[:1] if words[0] in COMMANDS else COMMANDS
+    return run_to_status(lambda: application(names).main(words, prog_name="rayjt"))
+
+
+def _expect_a_short_life() -> None:
+    """A small job is mostly imports, among which the garbage collector would search in vain, and again at exit."""
+    jit.expect_few_jobs()
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
