@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterable
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,6 @@ from rayjt.model.errors import InputError
 from rayjt.model.factors import Factor
 from rayjt.plan.plan import Plan
 from rayjt.plan.query import Findings
-from rayjt.plan.reduce.gates import expand_gates
 
 #: A table in logarithms over the states that the plan left, with an axis for each of its variables.
 LogTable = tuple[list[int], np.ndarray]
@@ -55,8 +55,7 @@ class JunctionTree:
 
     def belief(self, clique: int) -> Factor:
         """The posterior over a clique's variables."""
-        if not 0 <= clique < len(self.cliques):
-            raise InputError(f"There is no clique {clique}: the tree has {len(self.cliques)}, numbered from 0.")
+        self._check_clique(clique)
         members = self._visible.variables[clique]
         self._check_fits(members, "This clique's belief")
         logs = self._product(members, self._log_tables(self._visible.sources[clique]))
@@ -122,7 +121,7 @@ class JunctionTree:
     @lazy
     def _links(self) -> tuple[Arrays, np.ndarray]:
         """The model with its gates as chains, and the number of each leaf's table there."""
-        tables = expand_gates(self._model.arrays).arrays
+        tables = self._pipeline.expansion.arrays
         return tables, np.arange(tables.factor_count)[self._plan.graph.kept]
 
     def _log_tables(self, bag: int) -> list[LogTable]:
@@ -190,10 +189,18 @@ class JunctionTree:
         return tuple(map(self._model.variables.__getitem__, variables))
 
     def _shared(self, one: int, other: int) -> list[int]:
+        self._check_clique(one)
+        self._check_clique(other)
         child, parent = sorted((one, other))
-        if not (0 <= child < len(self.edges) and self.edges[child][1] == parent):
+        if not (child < len(self.edges) and self.edges[child][1] == parent):
             raise InputError(f"Cliques {one} and {other} are not neighbours.")
         return sorted(set(self._visible.variables[child]).intersection(self._visible.variables[parent]))
+
+    def _check_clique(self, clique: Any) -> None:
+        if not isinstance(clique, Integral):
+            raise InputError(f"A clique is named by its place in tree.cliques, such as 0, not by {clique!r}.")
+        if not 0 <= int(clique) < len(self.cliques):
+            raise InputError(f"There is no clique {clique}: the tree has {len(self.cliques)}, numbered from 0.")
 
     def _check_fits(self, variables: list[int], what: str) -> None:
         entries = math.prod(map(float, self._model.arrays.cardinalities[variables].tolist()))

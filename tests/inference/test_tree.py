@@ -127,3 +127,11 @@ def test_a_message_is_the_sum_over_its_side_of_the_tree():
         np.testing.assert_allclose(message.table / message.table.sum(), expected / expected.sum())
     with pytest.raises(rayjt.InputError, match="not neighbours"):
         tree.message(one, one)
+
+
+@pytest.mark.parametrize("clique", ["lung", ("lung", "smoke"), 0.5, None, -1, 99])
+def test_a_clique_that_is_not_a_place_in_the_tree_is_refused(clique):
+    tree = Calibrator(rayjt.load("example:asia")).calibrate().tree
+    for read in (tree.belief, lambda one: tree.message(one, 0), lambda other: tree.separator_belief(0, other)):
+        with pytest.raises(rayjt.InputError, match=r"tree\.cliques|no clique"):
+            read(clique)
