@@ -60,9 +60,8 @@ def _model(record: dict[str, Any]) -> Model:
     model = Model(states, factors, directed=bool(record["directed"]), name=str(record["name"]))
     if search := record["search"]:
         forest = tuple(map(_merges, search.get("forest", ())))
-        model.stored_search = StoredSearch(
-            None if forest else _merges(search["merges"]), dict(search["evidence"]), forest
-        )
+        merges, as_given = None if forest else _merges(search["merges"]), bool(search.get("chains_as_given"))
+        model.stored_search = StoredSearch(merges, dict(search["evidence"]), forest, as_given)
     return model
 
 

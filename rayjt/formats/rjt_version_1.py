@@ -8,7 +8,6 @@ import numpy as np
 from rayjt.model.errors import warn_about_input
 from rayjt.model.factors import GateFactor, NoisyMax
 from rayjt.model.network import Model, StoredSearch
-from rayjt.plan.reduce.gates import expand_gates
 from rayjt.plan.search.stored import is_tree, restricted
 
 
@@ -31,18 +30,11 @@ def with_gates(model: Model, hidden: set[str]) -> Model:
     migrated = Model(states, factors.values(), directed=model.directed, name=model.name)
     # The search numbered the tables as the file does. Now the earlier links follow the model's factors.
     leaves, search = [*factors, *(link for last in sorted(chains) for link in chains[last])], model.stored_search
-    merges = np.empty((0, 0)) if search is None or search.merges is None else search.merges
-    # It also took each chain's parents in the gate's order, which suits today's chains only if that is the model's.
-    is_in_order = all(np.all(np.diff(migrated.arrays.scope(gate)[:-1]) > 0) for gate in migrated.arrays.gates)
-    if not chains:
-        migrated.stored_search = search
-    elif (
-        search
-        and is_in_order
-        and is_tree(merges, len(leaves))
-        and len(expand_gates(migrated.arrays).origins) == len(leaves)
-    ):
-        migrated.stored_search = StoredSearch(restricted(merges, leaves), search.evidence)
+    if search and chains:
+        if search.merges is None or not is_tree(search.merges, len(leaves)):
+            raise ValueError("the search is not over these tables")
+        search = StoredSearch(restricted(search.merges, leaves), search.evidence, chains_as_given=True)
+    migrated.stored_search = search
     return migrated
 
 

@@ -52,7 +52,7 @@ class Pipeline:
         if not isinstance(model, Model):
             raise InputError(f"A Calibrator needs a Model, such as rayjt.load gives, not {type(model).__name__}.")
         self.model, self.options = model, options
-        self.expansion = expand_gates(model.arrays)
+        self.expansion = expand_gates(model.arrays, model.stored_search)
         tables, search = self.expansion.arrays, model.stored_search
         self.encoder = Encoder(model, len(tables.cardinalities))
         order = None if options.order is None else elimination_orders(model, self.expansion, options.order)
@@ -157,7 +157,7 @@ class Pipeline:
         """The pipeline of another model, on the same engine, and with the same plans if they fit its numbers."""
         if not (isinstance(model, Model) and model.has_shapes_of(self.model)):
             return Pipeline(model, self.options, self.engine)
-        tables, zeros = expand_gates(model.arrays).arrays if model.arrays.gates else model.arrays, self._zeros
+        tables, zeros = expand_gates(model.arrays, model.stored_search).arrays, self._zeros
         if (
             (model.arrays.gates and not tables.has_shapes_of(self.expansion.arrays))
             or np.count_nonzero(tables.values.take(zeros))

@@ -112,11 +112,11 @@ class PlanReport:
             plan = pipeline.plan(Query(), self._findings)
         evidence = pipeline.encoder.decode(self._findings.states, {})
         if isinstance(plan, Forest):
-            model.stored_search = StoredSearch(None, evidence, tuple(tree.searched.merges for tree in trees_of(plan)))
+            merges, forest = None, tuple(tree.searched.merges for tree in trees_of(plan))
         else:
-            model.stored_search = StoredSearch(
-                restricted(plan.searched.merges, range(plan.graph.model_leaves)), evidence
-            )
+            merges, forest = restricted(plan.searched.merges, range(plan.graph.model_leaves)), ()
+        as_given = bool(model.stored_search and model.stored_search.chains_as_given)
+        model.stored_search = StoredSearch(merges, evidence, forest, as_given)
         return model
 
     def plot(self) -> Any:

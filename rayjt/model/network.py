@@ -29,11 +29,13 @@ class StoredSearch(NamedTuple):
     """A contraction order kept with a model: pairs of table numbers, shaped (n, 2), and the evidence it assumed.
 
     For a model that was reduced by its numbers there is none for its own tables, but one for each tree of the `forest`.
+    `chains_as_given` marks a search that took every gate as a chain over its parents in the gate's own order.
     """
 
     merges: np.ndarray | None
     evidence: dict[str, Any]
     forest: tuple[np.ndarray, ...] = ()
+    chains_as_given: bool = False
 
 
 class Model:
@@ -164,10 +166,10 @@ class Model:
         """The factors as they were given, with read-only tables."""
         return tuple(map(self.factor, range(self.arrays.factor_count)))
 
-    @lazy
-    def parents(self) -> dict[str, tuple[str, ...]]:
+    @property
+    def parents(self) -> Mapping[str, tuple[str, ...]]:
         """Each variable's parents; empty for a Markov network."""
-        return {child: self._scopes[number][:-1] for child, number in self._factor_of_child.items()}
+        return MappingProxyType(self._parents)
 
     @lazy
     def is_normalised(self) -> bool:
@@ -235,6 +237,10 @@ class Model:
     def _scopes(self) -> list[tuple[str, ...]]:
         names = [self.variables[variable] for variable in self.arrays.scopes.tolist()]
         return [tuple(names[start:stop]) for start, stop in pairwise(self.arrays.scope_start.tolist())]
+
+    @lazy
+    def _parents(self) -> dict[str, tuple[str, ...]]:
+        return {child: self._scopes[number][:-1] for child, number in self._factor_of_child.items()}
 
     @lazy
     def _factor_of_child(self) -> dict[str, int]:

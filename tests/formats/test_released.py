@@ -1,5 +1,7 @@
 """Models that a release stored open with their answers, their gates and their search."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -33,6 +35,20 @@ def test_a_chain_of_version_1_opens_as_a_gate():
     model = rayjt.load(CORPUS / "released" / "0.1.0" / "noisy_or.rjt")
     assert model.parents["c"] == tuple(variable for variable in model.variables if variable != "c")
     assert len(model.factors[-1].gate.causes) == len(model.variables) - 1
+
+
+def test_version_1_keeps_the_search_of_gates_whose_parents_are_out_of_order(tmp_path, monkeypatch):
+    """Release 0.1.0 wrote the file, with a tree of these many multiply-adds, and gave these answers."""
+    model = rayjt.load(Path(__file__).with_name("shuffled_gates_version_1.rjt"))
+    assert list(model.parents["g0"]) != sorted(model.parents["g0"], key=model.number)
+    evidence = model.stored_search.evidence
+    monkeypatch.setattr(search, "anneal", lambda *_: pytest.fail("The stored search was done again."))
+    rayjt.save(rayjt.Calibrator(model).plan(evidence).searched_model(), tmp_path / "again.rjt")
+    for opened in (model, rayjt.load(tmp_path / "again.rjt"), model.with_tables({"p0": model.factors[0]})):
+        posterior = rayjt.Calibrator(opened, workers=1).calibrate(evidence)
+        assert posterior.plan.summary()["multiply_adds"] <= 1914
+        assert posterior.log_evidence == pytest.approx(-0.3242567129434585, rel=1e-12)
+        assert posterior["p3"]["yes"] == pytest.approx(0.054910260572203294, rel=1e-12)
 
 
 def test_other_hidden_variables_of_version_1_become_ordinary_ones():

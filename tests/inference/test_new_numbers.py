@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pytest
 
@@ -44,6 +46,12 @@ def test_the_first_calibrator_and_its_model_are_unchanged():
     assert calibrator.with_tables({"smoke": [1, 0]}).calibrate()["lung"]["yes"] == pytest.approx(0.1)
     assert calibrator.calibrate()["lung"] == before["lung"] == pytest.approx({"yes": 0.055, "no": 0.945})
     assert ASIA.factors[2].table.tolist() == [0.5, 0.5]
+
+
+def test_the_parents_cannot_be_changed_and_do_not_stop_pickling():
+    with pytest.raises(TypeError):
+        ASIA.parents["lung"] = ()
+    assert pickle.loads(pickle.dumps(ASIA)).parents["lung"] == ("smoke",)
 
 
 def test_a_model_of_other_shapes_or_labels_is_planned_anew():

@@ -18,6 +18,7 @@ import numpy as np
 from rayjt.model.arrays import Arrays
 from rayjt.model.factors import full_tables, links_of
 from rayjt.model.lists import starts_of, take_lists
+from rayjt.model.network import StoredSearch
 
 #: A table of this size takes about as long as the steps of its chain, and needs no sum before an explanation.
 _MOST_TABULATED = 1024
@@ -34,15 +35,17 @@ class Expansion(NamedTuple):
     origins: np.ndarray
 
 
-def expand_gates(arrays: Arrays) -> Expansion:
-    """All gates are expanded together, as a diagnostic network has thousands."""
+def expand_gates(arrays: Arrays, search: StoredSearch | None = None) -> Expansion:
+    """All gates are expanded together, as a diagnostic network has thousands. A stored search gets the tables that it
+    was made for."""
     factors = np.arange(arrays.factor_count)
     if not arrays.gates:
         return Expansion(arrays, factors)
     gates = np.array(sorted(arrays.gates))
-    is_tabulated = _is_tabulated(arrays)[gates]
+    as_given = bool(search and search.chains_as_given)
+    is_tabulated = _is_tabulated(arrays)[gates] & (not as_given)
     chained, arities = gates[~is_tabulated], np.diff(arrays.scope_start)
-    chains = _Chains(arrays, chained)
+    chains = _Chains(arrays, chained, as_given)
     # The links are listed after the model's factors, and then each chain's last one takes its gate's place.
     order = np.concatenate((factors, len(factors) + np.flatnonzero(~chains.is_last)))
     order[chained] = len(factors) + np.flatnonzero(chains.is_last)
@@ -87,7 +90,7 @@ class _Chains:
     """The links of some gates, end to end. A gate has one for each of its variables: the leak, and then each
     parent's."""
 
-    def __init__(self, arrays: Arrays, gates: np.ndarray) -> None:
+    def __init__(self, arrays: Arrays, gates: np.ndarray, as_given: bool) -> None:
         start, families = take_lists(arrays.scope_start, arrays.scopes, gates)
         arities, links = np.diff(start), np.arange(len(families))
         self.gates, children = gates.repeat(arities), families[start[1:] - 1].repeat(arities)
@@ -99,7 +102,7 @@ class _Chains:
         before = starts_of(heights * self.widths)[:-1]
         own = arrays.table_start[self.gates] + before - before[start[:-1]].repeat(arities) - self.widths
         sources = np.where(self.is_leak, arrays.table_start[self.gates + 1] - self.widths, own)
-        by_parent = np.lexsort((parents, ~self.is_leak, self.gates))
+        by_parent = links if as_given else np.lexsort((parents, ~self.is_leak, self.gates))
         self.heights, self.sources, self.hidden_sizes = (
             heights[by_parent],
             sources[by_parent],
