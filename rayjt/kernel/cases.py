@@ -5,10 +5,10 @@ import math
 import numpy as np
 
 from rayjt.jit import entry, helper
-from rayjt.kernel.elements import LANES, Element, element_of, fetch, if_above, larger, put, put_run
+from rayjt.kernel.elements import LANES, Element, element_of, fetch, fetch_run, if_above, larger, put, put_run
 from rayjt.kernel.execute import Workspace, begin_step, emit, error_bound, indexed_step, load
 from rayjt.kernel.program import Program
-from rayjt.kernel.semiring import SumProduct, least_trusted_total, level_of
+from rayjt.kernel.semiring import SumProduct, inverse_of, least_trusted_total, level_of, logarithm
 from rayjt.kernel.tables import Tables
 
 
@@ -32,21 +32,80 @@ def run_cases(
     of NaN if clamping may have spoilt it. The columns are padded to whole vectors. `evidence` and `beliefs` are
     scratch.
     """
-    cases = codes.shape[1]
     for variable in range(len(shared)):
         put(evidence, variable, float(shared[variable]))
-    for first in range(0, cases, LANES):
-        for row in range(len(variables)):
-            for lane in range(LANES):
-                evidence[variables[row], lane] = codes[row, min(first + lane, cases - 1)]
+    for first in range(0, codes.shape[1], LANES):
+        _observe(variables, codes, first, evidence)
         load(semiring, program, tables, shared, evidence, space)
         clamps = _take_steps(semiring, program, space, tables.clamped)
         total = emit(semiring, program, shared, space, beliefs)
         for row in range(len(results) - 1):
             put_run(results[row + 1], first, if_above(total, -math.inf, fetch(beliefs, row), math.nan))
-        least = if_above(clamps, 0.0, least_trusted_total(error_bound(semiring, program, space)), -math.inf)
-        checked = if_above(least, total, math.nan, total)
-        put_run(results[0], first, if_above(total, -math.inf, checked, total))
+        put_run(results[0], first, _trusted(semiring, program, space, clamps, total))
+
+
+@entry
+def count_cases(
+    semiring: SumProduct,
+    program: Program,
+    tables: Tables,
+    shared: np.ndarray,
+    variables: np.ndarray,
+    codes: np.ndarray,
+    weights: np.ndarray,
+    space: Workspace,
+    evidence: np.ndarray,
+    counts: np.ndarray,
+    totals: np.ndarray,
+) -> None:
+    """`run_cases`, but each case's beliefs, times its weight, are added to its lane of `counts`.
+
+    `totals` gets the log totals, and a case whose total is -inf or NaN adds nothing. It and `weights` are padded to
+    whole vectors, the weights with zeros.
+    """
+    for variable in range(len(shared)):
+        put(evidence, variable, float(shared[variable]))
+    for first in range(0, codes.shape[1], LANES):
+        _observe(variables, codes, first, evidence)
+        load(semiring, program, tables, shared, evidence, space)
+        clamps = _take_steps(semiring, program, space, tables.clamped)
+        total = logarithm(semiring, fetch(space.arena, program.tables[program.total]["position"]))
+        total = _trusted(
+            semiring, program, space, clamps, total + fetch(space.scales, program.total) * semiring.log_base
+        )
+        put_run(totals, first, total)
+        _add_beliefs(semiring, program, space, if_above(total, -math.inf, fetch_run(weights, first), 0.0), counts)
+
+
+@helper
+def _observe(variables: np.ndarray, codes: np.ndarray, first: int, evidence: np.ndarray) -> None:
+    """Give each lane its case, from `first` on. Spare lanes repeat the last."""
+    for row in range(len(variables)):
+        for lane in range(LANES):
+            evidence[variables[row], lane] = codes[row, min(first + lane, codes.shape[1] - 1)]
+
+
+@helper
+def _trusted(semiring: SumProduct, program: Program, space: Workspace, clamps: Element, total: Element) -> Element:
+    """The log totals, with NaN for any that clamping may have spoilt."""
+    least = if_above(clamps, 0.0, least_trusted_total(error_bound(semiring, program, space)), -math.inf)
+    return if_above(total, -math.inf, if_above(least, total, math.nan, total), total)
+
+
+@helper
+def _add_beliefs(semiring: SumProduct, program: Program, space: Workspace, weight: Element, counts: np.ndarray) -> None:
+    """Add each output, scaled to sum to `weight`. No variable of an output may be given."""
+    arena = space.arena
+    for port in program.outputs:
+        table, first, start = program.tables[port["table"]], port["first"], port["base"]
+        position, factor = table["position"], inverse_of(semiring, fetch(space.levels, port["table"]))
+        mass = element_of(arena, 0.0)
+        for offset in range(table["size"]):
+            mass = mass + fetch(arena, position + offset) * factor
+        share = if_above(weight, 0.0, weight / mass, 0.0)
+        for offset in range(table["size"]):
+            place = start + fetch(program.offsets, first + offset)
+            put(counts, place, fetch(counts, place) + fetch(arena, position + offset) * factor * share)
 
 
 @helper

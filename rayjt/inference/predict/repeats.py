@@ -12,17 +12,22 @@ def score_distinct(
     score: Callable[[np.ndarray], np.ndarray], codes: np.ndarray, seconds_per_row: float, results: int
 ) -> np.ndarray:
     """`score(codes)`, where a case is a column. A few repeats are scored again, if that is faster than copying."""
-    rows = codes.shape[1]
+    repeats = group_repeats(codes, codes.shape[1] * results * _SECONDS_TO_COPY / max(seconds_per_row, 1e-12))
+    if repeats is None:
+        return score(codes)
+    first, group = repeats
+    return score(codes.take(first, axis=1)).take(group, axis=1)
+
+
+def group_repeats(codes: np.ndarray, too_few: float) -> tuple[np.ndarray, np.ndarray] | None:
+    """Where each distinct case first comes, and which of them each case is. None if repeats are `too_few` or fewer."""
     digests = _digests(codes)
     ordered = np.sort(digests)
-    repeats = np.count_nonzero(ordered[1:] == ordered[:-1])
-    if repeats * seconds_per_row <= rows * results * _SECONDS_TO_COPY:
-        return score(codes)
+    if np.count_nonzero(ordered[1:] == ordered[:-1]) <= too_few:
+        return None
     _, first, group = np.unique(digests, return_index=True, return_inverse=True)
-    distinct = codes.take(first, axis=1)
-    if not np.array_equal(distinct.take(group, axis=1), codes):  # Two cases share a digest.
-        return score(codes)
-    return score(distinct).take(group, axis=1)
+    is_exact = np.array_equal(codes.take(first[group], axis=1), codes)  # Unless two cases share a digest.
+    return (first, group) if is_exact else None
 
 
 def _digests(codes: np.ndarray) -> np.ndarray:

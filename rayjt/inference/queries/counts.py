@@ -4,6 +4,7 @@ import math
 from itertools import pairwise
 
 from rayjt.inference.pipeline import Pipeline
+from rayjt.model.arrays import Arrays
 from rayjt.model.factors import Factor
 from rayjt.plan.query import Findings, Query
 
@@ -11,17 +12,21 @@ from rayjt.plan.query import Findings, Query
 _BYTES_AN_ENTRY = 80
 
 
+def counts_query(arrays: Arrays) -> Query:
+    """The belief over each factor's variables. In a model without gates, these lie as the entries do."""
+    numbers, bounds = arrays.scopes.tolist(), pairwise(arrays.scope_start.tolist())
+    return Query(scopes=tuple(tuple(numbers[start:stop]) for start, stop in bounds))
+
+
 def expected_counts(pipeline: Pipeline, findings: Findings) -> tuple[Factor, ...]:
     model, arrays = pipeline.model, pipeline.model.arrays
-    numbers = arrays.scopes.tolist()
-    scopes = tuple(tuple(numbers[start:stop]) for start, stop in pairwise(arrays.scope_start.tolist()))
     if arrays.gates:
         _check_gates(pipeline)
-    result = pipeline.run(Query(scopes=scopes), findings)
+    result = pipeline.run(counts_query(arrays), findings)
     sizes, bounds = arrays.cardinalities.tolist(), pairwise(result.plan.graph.outputs.base.tolist())
     return tuple(
-        Factor(factor.variables, result.values[start:stop].reshape([sizes[variable] for variable in scope]))
-        for factor, scope, (start, stop) in zip(model.factors, scopes, bounds)
+        Factor(factor.variables, result.values[start:stop].reshape([sizes[model.index[v]] for v in factor.variables]))
+        for factor, (start, stop) in zip(model.factors, bounds)
     )
 
 
