@@ -19,6 +19,7 @@ SECTIONS = {
     "whole_process": "Whole commands, and the first run",
     "reading": "Reading models",
     "streaming": "Scoring a large file",
+    "fitting": "Fitting tables",
     "scaling": "More workers",
     "budgets": "Memory budgets",
     "largest": "The largest grid",

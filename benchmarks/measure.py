@@ -154,8 +154,9 @@ def fastest_call(warm_up: Callable[[], Any], ways: Mapping[str, Callable[[], Any
     return min(runs.items(), key=lambda item: (("", TIME_CAP, MEMORY_CAP).index(item[1].cap), item[1].seconds))
 
 
-def watched(command: Sequence[str], **options: Any) -> tuple[float, int]:
-    """Run a command. Returns its wall seconds, and the peak bytes of it and its descendants, shared pages once."""
+def watched(command: Sequence[str], status: int = 0, **options: Any) -> tuple[float, int]:
+    """Run a command that must end with `status`. Returns its wall seconds, and the peak bytes of it and its
+    descendants, shared pages once."""
     start, peak = time.perf_counter(), 0
     with psutil.Popen(command, **options) as process:
         while process.poll() is None:
@@ -164,8 +165,8 @@ def watched(command: Sequence[str], **options: Any) -> tuple[float, int]:
             with contextlib.suppress(psutil.TimeoutExpired):
                 process.wait(0.25)
         seconds = time.perf_counter() - start
-        if status := process.wait():
-            raise subprocess.CalledProcessError(status, command)
+        if process.wait() != status:
+            raise subprocess.CalledProcessError(process.wait(), command)
     return seconds, peak
 
 

@@ -21,6 +21,7 @@ _HOMES = {
     "Or": "rayjt.model.rules",
     "Posterior": "rayjt.inference.posterior",
     "TooLarge": "rayjt.model.errors",
+    "fit": "rayjt.fitting.fit",
     "from_pgmpy": "rayjt.formats.objects",
     "from_pyagrum": "rayjt.formats.objects",
     "learn": "rayjt.structure.learning",

@@ -71,6 +71,11 @@ Ray = Annotated[
     str | None,
     Option("--ray", metavar="off|local|ADDRESS", help="Default: RAY_ADDRESS if set, else local Ray for long work."),
 ]
+Memory = Annotated[
+    str | None,
+    Option("--memory", metavar="SIZE", help="For tables on each machine, such as 2GB. Default: most of what is free."),
+]
+MaxHours = Annotated[float, Option("--max-hours", metavar="H", help="Refuse work predicted to take longer.")]
 
 
 @dataclass
@@ -128,12 +133,7 @@ class ModelAndEvidence:
 class PlanningOptions:
     """How to plan and run, but for the number of workers."""
 
-    memory: Annotated[
-        str | None,
-        Option(
-            "--memory", metavar="SIZE", help="For tables on each machine, such as 2GB. Default: most of what is free."
-        ),
-    ] = None
+    memory: Memory = None
     ray: Ray = None
     placement: Annotated[
         Literal["packed", "clique"],
@@ -147,7 +147,7 @@ class PlanningOptions:
         _ORDER,
         Option("--order", metavar="A,B,...|FILE", help="An elimination order to use in place of a search."),
     ] = None
-    max_hours: Annotated[float, Option("--max-hours", metavar="H", help="Refuse work predicted to take longer.")] = 24
+    max_hours: MaxHours = 24
 
     @property
     def inputs(self) -> list[str | Path | None]:

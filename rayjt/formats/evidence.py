@@ -50,13 +50,18 @@ class _Literal(str):
     """A JSON number as it was written: `1.0` and `1` are different labels."""
 
 
-def _json_cases(text: str, model: Model) -> list[dict[str, Any]]:
+def parse_json(text: str) -> Any:
+    """Numbers stay as they were written, and a key may not come twice."""
     try:
-        given = json.loads(text, object_pairs_hook=_unique, parse_int=_Literal, parse_float=_Literal)
+        return json.loads(text, object_pairs_hook=_unique, parse_int=_Literal, parse_float=_Literal)
     except json.JSONDecodeError as error:
         raise Malformed(f"This is not valid JSON: {error.msg} (column {error.colno}).", error.lineno) from None
     except RecursionError:
         raise Malformed("The JSON is nested too deeply.") from None
+
+
+def _json_cases(text: str, model: Model) -> list[dict[str, Any]]:
+    given = parse_json(text)
     cases = given if isinstance(given, list) and given else [given]
     if not all(isinstance(case, dict) for case in cases):
         raise Malformed('Evidence is a JSON object such as {"A": "yes", "B": {"low": 0.8, "high": 0.2}}.')

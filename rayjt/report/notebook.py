@@ -1,6 +1,6 @@
 """What a notebook shows for a model, a plan, a posterior or a learning result: short, and without scripts."""
 
-from rayjt.report import blocks, facts, networks
+from rayjt.report import blocks, facts, fits, networks
 from rayjt.report.facts import Record
 from rayjt.report.markup import Content, tag
 
@@ -28,6 +28,13 @@ def learning_html(result: Record) -> str:
     graph = blocks.picture(networks.weighted_network(result).drawing())
     edges = blocks.table(facts.edge_table(result, 10))
     return _view(blocks.verdict(result), blocks.tiles(facts.learning_facts(result)), graph, edges)
+
+
+def fit_html(fit: Record) -> str:
+    climb = blocks.picture(fits.climb_chart(fit).drawing()) if fit["method"] != "counts" else ""
+    return _view(
+        fits.verdict_block(fit), blocks.tiles(fits.fit_facts(fit)), climb, blocks.table(fits.data_table(fit, 10))
+    )
 
 
 def _view(*content: Content) -> str:

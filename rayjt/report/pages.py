@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from rayjt.report import blocks, charts, facts, networks
+from rayjt.report import blocks, charts, facts, fits, networks
 from rayjt.report.colours import ACCENT, GREY
 from rayjt.report.facts import Facts, Record
 from rayjt.report.heat_map import edge_heat_map
@@ -46,6 +46,16 @@ def learning_page(result: Record, title: str) -> str:
         _section("Convergence", traces, blocks.table(facts.diagnostic_table(result))),
     ]
     return _page("Learned graph", title, facts.learning_facts(result), sections)
+
+
+def fit_page(fit: Record, title: str) -> str:
+    climb = _side_by_side(blocks.picture(fits.climb_chart(fit).drawing()), blocks.table(fits.start_table(fit)))
+    sections = [
+        fits.verdict_block(fit),
+        _section("Convergence", climb) if fit["method"] != "counts" else "",
+        _section("Data behind each table", blocks.table(fits.data_table(fit, _MOST_ROWS)), search="Find a variable"),
+    ]
+    return _page("Fit", title, fits.fit_facts(fit), sections)
 
 
 def scaling_page(scaling: Record, timeline: Timeline) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from rayjt.report import facts
+from rayjt.report import facts, fits
 from rayjt.report.facts import Facts, Record, Table
 from rayjt.report.text import bar, columns, counted, duration, exponential, printable, probability
 
@@ -57,6 +57,11 @@ def learning_lines(result: Record) -> Iterator[str]:
         yield ""
     yield from _fact_lines(facts.learning_facts(result))
     yield from ("", printable(result["scoring"]), verdict)
+
+
+def fit_lines(fit: Record) -> Iterator[str]:
+    yield from _fact_lines(fits.fit_facts(fit))
+    yield from ("", fits.verdict(fit))
 
 
 def scaling_lines(scaling: Record) -> Iterator[str]:

@@ -1,0 +1,114 @@
+"""The expected counts of many cases: a vector of them at a time where one program serves them well, else one by one."""
+
+import math
+import threading
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from rayjt.fitting.parts import tables_of
+from rayjt.inference.options import Options
+from rayjt.inference.pipeline import Pipeline
+from rayjt.inference.queries.counts import counts_query
+from rayjt.kernel.cases import count_cases
+from rayjt.kernel.elements import LANES, aligned
+from rayjt.kernel.execute import new_workspace
+from rayjt.kernel.semiring import SUM_PRODUCT
+from rayjt.kernel.tables import Potentials
+from rayjt.model.network import Model
+from rayjt.plan import costs
+from rayjt.plan.lower.layout import ONLY_INDEXED
+from rayjt.plan.lower.steps import COMPLETE
+from rayjt.plan.plan import Plan
+from rayjt.plan.query import Findings
+
+#: A plan for all the cases is searched for as if there were to be this many passes over them.
+_LIKELY_PASSES = 20
+#: A case alone costs a plan's making, and its search and its run together take this many runs.
+_SEARCH_AND_RUN = 2
+
+
+class CaseCounter:
+    """For a model without gates, under any values that have at least its zeros. It can be pickled, and called from
+    many threads. `options` are those of one worker.
+
+    `codes[i, case]` is the state of `observed[i]`, or -1. There are `cases` cases, of which `tried` has a few.
+    """
+
+    def __init__(self, model: Model, options: Options, observed: np.ndarray, tried: np.ndarray, cases: int) -> None:
+        self._model, self._options, self._observed = model, replace(options.in_process(), workers=1), observed
+        self._query, self._own = counts_query(model.arrays), threading.local()
+        self._nothing = self._pipeline().findings(None)
+        cache = self._pipeline().planner.cache_for(self._query, self._nothing)
+        plan = cache.plan_for_cases(observed, _LIKELY_PASSES * cases / LANES)
+        together = self._vector_seconds(plan) * max(LANES / cases, 1) if plan else math.inf
+        alone = cache.making_seconds
+        if together > alone:
+            plans = [self._pipeline().attempt_plan(self._query, self._findings(case)) for case in tried.T]
+            alone += _SEARCH_AND_RUN * sum(plan.seconds for plan in plans if plan) / len(plans)
+        self._plan = plan if together <= alone else None
+        if self._plan:
+            self._plan.program(0, COMPLETE, ONLY_INDEXED)  # Once here, and not once on each worker.
+        self.seconds_per_case = min(together, alone)
+
+    @property
+    def is_compiled(self) -> bool:
+        """Whether the cases take no Python, so that threads can share them out."""
+        return self._plan is not None
+
+    def __call__(self, values: np.ndarray, codes: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each case's log total, and the weighted sum of the possible cases' beliefs, which lie as `values` do."""
+        if self._plan:
+            totals, counts = self._in_vectors(self._plan, values, codes, weights)
+        else:
+            totals, counts = np.full(len(weights), math.nan), np.zeros(len(values))
+        if left := np.flatnonzero(np.isnan(totals)).tolist():
+            tables = tables_of(self._model, values, range(self._model.arrays.factor_count))
+            pipeline = self._pipeline().with_model(self._model.with_tables(tables))
+            for case in left:
+                result = pipeline.attempt(self._query, self._findings(codes[:, case]))
+                totals[case] = result.log_total if result else -math.inf
+                if result:
+                    counts += weights[case] * result.values
+        return totals, counts
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_own"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _own=threading.local())
+
+    def _vector_seconds(self, plan: Plan) -> float:
+        """For each case, or infinity if a vector of them would not fit."""
+        entries = costs.PASSES * plan.tree.stored + len(self._model.arrays.values)
+        if costs.ENTRY_BYTES * LANES * entries > self._pipeline().engine.workers.machines.memory:
+            return math.inf
+        return costs.PASSES * costs.vector_seconds(plan.multiply_adds, plan.step_count, LANES) / LANES
+
+    def _in_vectors(
+        self, plan: Plan, values: np.ndarray, codes: np.ndarray, weights: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        program, states = plan.program(0, COMPLETE, ONLY_INDEXED), self._nothing.states
+        if not hasattr(self._own, "scratch"):
+            space = new_workspace(program.arena_size, len(program.tables), cases=True)
+            self._own.scratch = space, aligned(len(states)), aligned(len(values))
+        space, evidence, counts = self._own.scratch
+        counts.fill(0)
+        tables = plan.graph.potentials(Potentials(values, self._model.arrays.table_start), {}).tables(SUM_PRODUCT)
+        padded = np.concatenate((weights, np.zeros(-len(weights) % LANES)))
+        totals, codes = np.empty(len(padded)), np.array(codes, np.int32, order="C")
+        count_cases(
+            SUM_PRODUCT, program, tables, states, self._observed, codes, padded, space, evidence, counts, totals
+        )
+        return totals[: len(weights)], np.einsum("el->e", counts)
+
+    def _findings(self, case: np.ndarray) -> Findings:
+        states = self._nothing.states.copy()
+        states[self._observed] = case
+        return Findings(states, {})
+
+    def _pipeline(self) -> Pipeline:
+        if not hasattr(self._own, "pipeline"):
+            self._own.pipeline = Pipeline(self._model, self._options)
+        return self._own.pipeline  # type: ignore[no-any-return]

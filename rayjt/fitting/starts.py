@@ -1,0 +1,98 @@
+"""The values that a fit starts from: the model's own, made possible and asymmetric where need be, then random ones."""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+
+import numpy as np
+
+from rayjt.fitting.expectation import Expectation, Impossible
+from rayjt.fitting.parameters import Parameters
+from rayjt.fitting.reading import Dataset
+from rayjt.inference.impossible import impossible
+from rayjt.model.errors import ImpossibleEvidence, warn_about_input
+from rayjt.plan.query import Findings
+from rayjt.plan.reduce.factor_graph import factor_graph
+from rayjt.plan.reduce.gates import expand_gates
+
+#: The share of a row that is spread evenly, when its zeros rule out some case.
+_SOFTENING = 0.01
+#: The spread of the logarithms of the factors by which a symmetric start is shaken.
+_SHAKE = 0.5
+#: Two states are alike if their tables agree to this many decimals.
+_DECIMALS = 9
+#: The restarts, unless the user says, when the model's tables give no start for some latent variable.
+_BLIND_RESTARTS = 4
+
+
+def own_start(parameters: Parameters, expectation: Expectation, data: Dataset) -> np.ndarray:
+    """The model's values. No case may be impossible under them, as it would then have no say in the fit."""
+    values = parameters.parts.values
+    if not parameters.model.directed:
+        even = values
+    else:
+        even = parameters.normalised(parameters.support, values)
+        values = values if parameters.model.is_normalised else parameters.normalised(values, even)
+    if not (cases := expectation.impossible(values)):
+        return values
+    if for_good := cases if even is values else expectation.impossible(even):
+        raise ImpossibleEvidence(
+            f"{_counted(for_good, data)} impossible under any fit. {_cause(for_good, parameters, data)}\n"
+            "Zeros stay in fixed tables, in gates and in Markov networks. Correct the cases, or raise that zero."
+        )
+    warn_about_input(
+        f"{_counted(cases, data)} impossible under the starting tables. So that every case counts, their zeros were "
+        "raised. To hold a table as it is, use --fixed (fixed= in Python)."
+    )
+    has_zero = parameters.over_rows(np.logical_or, parameters.free & (values == 0))
+    return np.where(has_zero, (1 - _SOFTENING) * values + _SOFTENING * even, values)
+
+
+def all_starts(
+    parameters: Parameters, own: np.ndarray, latent: Collection[int], restarts: int | None, seed: int | None
+) -> list[np.ndarray]:
+    """`own`, shaken where it makes two states of a `latent` variable alike, which EM could never part; then the
+    restarts, in which the tables around latent variables are random, or all tables if there are none."""
+    random, alike = np.random.default_rng(seed), _with_states_alike(parameters, own, latent)
+    shaken = _around(parameters, alike) * np.exp(_SHAKE * random.standard_normal(len(own)))
+    starts = [parameters.normalised(own * shaken, own)]
+    redrawn = _around(parameters, latent) if latent else parameters.free
+    for _ in range((_BLIND_RESTARTS if shaken.any() else 0) if restarts is None else restarts):
+        starts.append(parameters.normalised(redrawn * random.exponential(size=len(own)), own))
+    return starts
+
+
+def _around(parameters: Parameters, variables: Collection[int]) -> np.ndarray:
+    """The free values of the factors that hold any of these variables."""
+    arrays, chosen = parameters.model.arrays, np.zeros(len(parameters.free), bool)
+    owners = np.arange(arrays.factor_count).repeat(np.diff(arrays.scope_start))
+    for factor in np.unique(owners[np.isin(arrays.scopes, list(variables))]):
+        chosen[arrays.table_start[factor] : arrays.table_start[factor + 1]] = True
+    return chosen & parameters.free
+
+
+def _with_states_alike(parameters: Parameters, values: np.ndarray, latent: Collection[int]) -> Sequence[int]:
+    """The latent variables with two states whose parts of every table that bears on the data are in proportion."""
+    profiles = defaultdict(list)
+    for table in parameters.informed_tables:
+        entries = values[table.entries].reshape(parameters.parts.shape(table.scope))
+        for axis, variable in enumerate(table.scope):
+            if variable in latent:
+                by_state = np.moveaxis(entries, axis, 0).reshape(entries.shape[axis], -1)
+                sums = by_state.sum(axis=1, keepdims=True)
+                profiles[variable].append((by_state / np.where(sums > 0, sums, 1)).round(_DECIMALS))
+    return [v for v, parts in profiles.items() if len({row.tobytes() for row in np.hstack(parts)}) < len(parts[0])]
+
+
+def _counted(cases: Impossible, data: Dataset) -> str:
+    if data.weight == data.rows and cases.weight == 1:
+        return f"{data.source}: row {cases.row + 1:,} of the cases is"
+    return f"{data.source}: {cases.weight:,.10g} of {data.weight:,.10g} cases, the first in row {cases.row + 1:,}, are"
+
+
+def _cause(cases: Impossible, parameters: Parameters, data: Dataset) -> str:
+    """Which of the first case's cells conflict."""
+    model = parameters.model
+    tables = expand_gates(model.arrays._replace(values=parameters.support[: len(model.arrays.values)])).arrays
+    states = np.full(len(tables.cardinalities), -1)
+    states[[model.index[variable] for variable in data.variables]] = cases.codes
+    return str(impossible(model, factor_graph(tables), Findings(states, {})))

@@ -1,0 +1,95 @@
+"""The states of a variable that only a graph names: those that its column holds."""
+
+from collections.abc import Sequence
+from decimal import Decimal, InvalidOperation
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from rayjt.model.errors import InputError, warn_about_input
+from rayjt.model.labels import UNOBSERVED, Labels, folded
+
+#: A column with more labels than this holds names or measurements, and so does one with fewer, if they are fractions.
+_MOST_STATES, _MOST_FRACTIONS = 1000, 30
+
+
+class Seen(NamedTuple):
+    """The labels of some cells. They are `declared` if the column lists its categories, in an order to be kept."""
+
+    labels: tuple[str, ...]
+    declared: bool
+
+
+def labels_in(cells: pa.ChunkedArray, categories_count: bool) -> Seen:
+    """Unless they are ordered, categories say nothing where a library or a file format made them to save room."""
+    if pa.types.is_dictionary(cells.type) and (categories_count or cells.type.ordered):
+        return Seen(tuple(dict.fromkeys(text for part in cells.chunks for text in _texts(part.dictionary))), True)
+    distinct, stateless = cells.unique(), Labels("", ())
+    texts = _texts(distinct.dictionary_decode() if pa.types.is_dictionary(cells.type) else distinct)
+    return Seen(tuple(dict.fromkeys(text for text in texts if stateless.code(text) != UNOBSERVED)), False)
+
+
+def _texts(distinct: pa.Array) -> list[str]:
+    """A gap turns a frame's whole numbers into floats, and PyArrow's cast spells 1.0 as 1 again."""
+    if pa.types.is_floating(distinct.type) or distinct.type in (pa.binary(), pa.large_binary()):
+        distinct = distinct.cast(pa.string())
+    return [text for value in distinct.drop_null().to_pylist() if (text := str(value).strip())]
+
+
+class FoundStates:
+    """One column's labels, gathered block by block. Each block is coded by its own labels until all are known."""
+
+    def __init__(self, variable: str, source: str) -> None:
+        self._variable, self._source, self._declared = variable, source, False
+        #: Each label's number, in the order met; and for each block, the numbers of its labels.
+        self._numbers: dict[str, int] = {}
+        self._blocks: list[np.ndarray] = []
+
+    def add(self, seen: Seen) -> None:
+        numbers = [self._numbers.setdefault(label, len(self._numbers)) for label in seen.labels]
+        self._blocks.append(np.array([*numbers, UNOBSERVED], np.int32))
+        self._declared = seen.declared
+        if len(self._numbers) > _MOST_STATES and not seen.declared:
+            raise self._not_states(f"over {_MOST_STATES:,} different values")
+
+    def settle(self) -> tuple[tuple[str, ...], list[np.ndarray]]:
+        """The states, and for each block the state of each of its codes, with -1 last."""
+        labels = list(self._numbers)
+        keys: Sequence[Any] = labels if self._declared else self._as_numbers(labels) or labels
+        # The spellings of one number, such as 1 and 1.0, are one state, which has the shortest.
+        names = dict(sorted(zip(keys, labels), key=lambda pair: (len(pair[1]), pair[1]), reverse=True))
+        positions = {key: position for position, key in enumerate(keys if self._declared else sorted(names))}
+        states = tuple(names[key] for key in positions)
+        self._note_likeness(states)
+        lookup = np.array([*map(positions.__getitem__, keys), UNOBSERVED], np.int32)
+        return states, [lookup[numbers] for numbers in self._blocks]
+
+    def _as_numbers(self, labels: list[str]) -> list[Decimal]:
+        """No numbers unless all are."""
+        try:
+            numbers = [Decimal(label) for label in labels]
+        except InvalidOperation:
+            return []
+        if not all(number.is_finite() for number in numbers):
+            return []
+        if len(numbers) > _MOST_FRACTIONS and any(number != number.to_integral_value() for number in numbers):
+            raise self._not_states(f"{len(numbers):,} different numbers, which look like measurements")
+        return numbers
+
+    def _note_likeness(self, states: Sequence[str]) -> None:
+        """They are not joined: Aa and aa may be two genotypes."""
+        first: dict[str, str] = {}
+        for state in states:
+            if (alike := first.setdefault(folded(state), state)) != state:
+                warn_about_input(
+                    f"{alike!r} and {state!r} are two states of {self._variable!r}. If they mean the same, give its "
+                    "states (--states, or states= in Python)."
+                )
+                return
+
+    def _not_states(self, what: str) -> InputError:
+        return InputError(
+            f"{self._source}: column {self._variable!r} has {what}. Put them in a few bins, or give its states "
+            "(--states, or states= in Python)."
+        )

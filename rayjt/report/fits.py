@@ -1,0 +1,89 @@
+"""What is said and drawn about a fit of a model's tables."""
+
+import math
+
+from rayjt.report.charts import Chart, Series
+from rayjt.report.colours import ACCENT, GREY
+from rayjt.report.facts import Facts, Record, Table, log_value
+from rayjt.report.markup import Markup, tag
+from rayjt.report.text import amount, counted, listed
+
+#: More starts than this would only blacken the chart.
+_MOST_STARTS = 30
+
+
+def fit_facts(fit: Record) -> Facts:
+    latent = [variable for variable, share in fit["missing"].items() if share >= 1]
+    gaps = [share for share in fit["missing"].values() if share < 1]
+    roles = [table["role"] for table in fit["tables"]]
+    unseen, rows = (sum(table[key] for table in fit["tables"]) for key in ("unseen", "rows"))
+    facts = {
+        "Rows": amount(fit["rows"]),
+        "Weight": fit["weight"] != fit["rows"] and f"{fit['weight']:,.8g}",
+        "Empty cells": any(gaps) and f"{100 * sum(gaps) / len(gaps):.3g}%",
+        "Not in the data": listed(latent),
+        "Tables fitted": f"{roles.count('fitted'):,} of {len(roles):,}",
+        "Table rows with no case": unseen and f"{unseen:,} of {rows:,}",
+        "Prior": f"{fit['prior']:g}",
+        "Starts": len(fit["runs"]) > 1 and amount(len(fit["runs"])),
+        "Log-likelihood": log_value(fit["log_likelihood"]),
+        "BIC": fit["bic"] is not None and log_value(fit["bic"]),
+    }
+    return [(name, text) for name, text in facts.items() if text]
+
+
+def verdict(fit: Record) -> str:
+    iterations = counted(fit["iterations"], "iteration")
+    if not fit["converged"]:
+        return f"NOT CONVERGED after {iterations} of {fit['method']}. Raise --max-iterations."
+    return "Fitted by counts." if fit["method"] == "counts" else f"Converged after {iterations} of {fit['method']}."
+
+
+def verdict_block(fit: Record) -> Markup:
+    return tag("p", tag("strong", verdict(fit)), class_="verdict" if fit["converged"] else "verdict warning")
+
+
+def data_table(fit: Record, most: int) -> Table:
+    """The tables whose thinnest row has the fewest cases come first."""
+    tables = sorted(fit["tables"], key=lambda table: math.inf if table["fewest"] is None else table["fewest"])
+    rows = [
+        [
+            _name(table["variables"], fit["directed"]),
+            table["role"],
+            f"{max((fit['missing'][variable] for variable in table['variables']), default=0):.0%}",
+            amount(table["rows"]),
+            amount(table["unseen"]),
+            "" if table["fewest"] is None else f"{table['fewest']:,.1f}",
+        ]
+        for table in tables[:most]
+    ]
+    header = "Table", "", "Emptiest column", "Rows fitted", "With no case", "Fewest cases in a row"
+    note = f"Showing {most:,} of {len(tables):,} tables." if len(tables) > most else ""
+    return Table(header, "<<>>>>", rows, note)
+
+
+def start_table(fit: Record) -> Table:
+    runs = sorted(enumerate(fit["runs"], 1), key=lambda item: -item[1]["history"][-1])
+    rows = [
+        [
+            str(number),
+            log_value(run["history"][-1]),
+            amount(len(run["history"]) - 1),
+            "yes" if run["converged"] else "no",
+        ]
+        for number, run in runs
+    ]
+    return Table(("Start", "Objective", "Iterations", "Converged"), ">>><", rows)
+
+
+def climb_chart(fit: Record) -> Chart:
+    """A line a start, with the best on top. The start itself is left out, as it would flatten the rest."""
+    histories = sorted((run["history"] for run in fit["runs"]), key=lambda history: history[-1])[-_MOST_STARTS:]
+    lines = [Series(range(1, len(history)), history[1:], "line", GREY) for history in histories]
+    return Chart("Log-likelihood with the prior", "Iteration", [*lines[:-1], lines[-1]._replace(colour=ACCENT)])
+
+
+def _name(variables: list[str], directed: bool) -> str:
+    if directed and len(variables) > 1:
+        return f"{variables[-1]} | {listed(variables[:-1])}"
+    return listed(variables)

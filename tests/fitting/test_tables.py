@@ -1,0 +1,139 @@
+"""Users' tables, graphs and options; long files, workers and checkpoints."""
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+
+import rayjt
+from rayjt.fitting import cases, reading
+from tests.fitting.textbook import assert_same_tables, em_step, sampled
+from tests.oracle import random_model
+
+MODEL = random_model(1, variables=6, zeros=0)
+FRAME = sampled(MODEL, 600, missing=0.5)
+GRAPH = {"wet": ["rain"]}
+DAYS = pd.DataFrame({"rain": ["yes", "no", "no"], "wet": ["yes", "no", "yes"], "n": [1, 2, 3]})
+
+
+@pytest.fixture
+def short_blocks(monkeypatch):
+    monkeypatch.setattr(reading, "rows_in_memory", lambda cells: 64)
+    monkeypatch.setattr(cases, "_MERGED_CELLS", 1000)
+
+
+def test_a_graph_takes_its_states_from_the_columns():
+    columns = {
+        "numbers": [10, 2, None, 2],
+        "spellings": ["1.0", "1", "0.50", "NA"],
+        "words": [" b", "a", "None", ""],
+        "flags": [True, False, True, True],
+        "declared": pd.Categorical(["low", "high", "low", None], ["low", "middle", "high"]),
+        "bins": pd.cut([1, 30, 7, 8], [0, 5, 10, 100]),
+        "given": ["YES", "no", "yes", "no"],
+    }
+    with pytest.warns(rayjt.InputWarning, match="'NA', in 1 cell"):
+        model = rayjt.fit(
+            {name: [] for name in columns}, pd.DataFrame(columns), prior=0, states={"given": ["yes", "no"]}
+        ).model
+    assert {v: dict(zip(model.states[v], table.round(2))) for (v,), table in model.factors} == {
+        "numbers": {"2": 0.67, "10": 0.33},
+        "spellings": {"0.50": 0.33, "1": 0.67},
+        "words": {"None": 0.33, "a": 0.33, "b": 0.33},
+        "flags": {"False": 0.25, "True": 0.75},
+        "declared": {"low": 0.67, "middle": 0, "high": 0.33},
+        "bins": {"(0, 5]": 0.25, "(5, 10]": 0.5, "(10, 100]": 0.25},
+        "given": {"yes": 0.5, "no": 0.5},
+    }
+    assert (model.states["numbers"], model.states["declared"]) == (("2", "10"), ("low", "middle", "high"))
+
+
+@pytest.mark.parametrize("kind", ["csv", "parquet", "pandas", "polars"])
+def test_a_table_in_many_blocks_and_over_the_budget_gives_the_same_fit(kind, tmp_path, short_blocks):
+    """Sorted, so that each block meets other labels."""
+    frame, path = FRAME.sort_values(list(FRAME)).assign(n=np.arange(600) % 4), tmp_path / f"cases.{kind}"
+    if kind in ("csv", "parquet"):
+        getattr(frame, f"to_{kind}")(path, index=False)
+    data = {"pandas": frame, "polars": pl.from_pandas(frame)}.get(kind, path)
+    fitted = rayjt.fit(dict(MODEL.parents), data, weights="n", max_iterations=2, memory="100kB", workers=1)
+    uniform = MODEL.with_tables({n: np.full(t.shape, 1 / t.shape[-1]) for n, (_, t) in enumerate(MODEL.factors)})
+    assert (fitted.rows, fitted.weight) == (600, 900)
+    assert_same_tables(fitted.model, em_step(em_step(uniform, frame, 1, frame["n"]), frame, 1, frame["n"]))
+
+
+def test_a_store_moves_to_a_file_and_gives_back_what_it_took():
+    store, block = cases.CaseStore(memory=100), cases.Cases(np.eye(9, dtype=np.int8), np.ones(9), np.arange(9))
+    for each in (block, block.only(slice(0)), block.only(slice(4, 6))):
+        store.add(each)
+    assert store._file._rolled
+    assert [each.codes.argmax(axis=0).tolist() for each in store] == [list(range(9)), [], [4, 5]]
+
+
+def test_workers_and_ray_change_no_digit(local_ray, short_blocks):
+    fits = [
+        rayjt.fit(MODEL, FRAME, max_iterations=3, workers=workers, ray=ray)
+        for workers, ray in ((1, "off"), (3, "off"), (2, "local"))
+    ]
+    assert fits[0].history == fits[1].history == fits[2].history
+
+
+def test_an_interrupted_fit_resumes_to_the_same_end(tmp_path):
+    def stop(stage, done, total):
+        if stage == "start 2 of 2, iteration 23":
+            raise KeyboardInterrupt
+
+    options, stages = {"restarts": 1, "prior": 0, "checkpoint": tmp_path / "fit.checkpoint"}, []
+    whole = rayjt.fit(MODEL, FRAME, restarts=1, prior=0)
+    assert not rayjt.fit(MODEL, FRAME, max_iterations=5, **options).converged
+    with pytest.raises(KeyboardInterrupt):
+        rayjt.fit(MODEL, FRAME, progress=stop, **options)
+    resumed = rayjt.fit(MODEL, FRAME, progress=lambda stage, *_: stages.append(stage), **options)
+    assert resumed.to_dict() == whole.to_dict()
+    assert next(stage for stage in stages if "iteration" in stage) == "start 2 of 2, iteration 23"
+    saved = options["checkpoint"].read_bytes()
+    for data, change, name in ((FRAME[1:], {}, "data"), (FRAME, {"prior": 1}, "prior"), (FRAME, {"seed": 4}, "seed")):
+        with pytest.raises(rayjt.InputError, match=f"checkpoint of another fit: they differ in the {name}"):
+            rayjt.fit(MODEL, data, **options | change)
+    assert options["checkpoint"].read_bytes() == saved
+
+
+@pytest.mark.parametrize(
+    ("model", "data", "options", "message"),
+    [
+        (GRAPH, DAYS, {"prior": -1}, "prior must be a number that is not negative"),
+        (GRAPH, DAYS, {"max_iterations": 2.5}, "max_iterations must be a whole number"),
+        (GRAPH, DAYS[:0], {}, "has no rows"),
+        (GRAPH, DAYS, {"weights": [1, 2]}, "has 3 rows, but there are 2 weights"),
+        (GRAPH, DAYS, {"weights": [0, 0, 0]}, "add up to 0"),
+        (GRAPH, DAYS, {"weights": "m"}, "no column 'm' of weights"),
+        (GRAPH, DAYS.assign(n=[1, -2, 3]), {"weights": "n"}, "row 2, column 'n': a weight must be.*is -2"),
+        (GRAPH, DAYS.assign(n=[1, 2, None]), {"weights": "n"}, "row 3, column 'n': a weight must be.*is missing"),
+        (GRAPH, DAYS.assign(wet=None), {}, "The column of 'wet' is empty"),
+        (GRAPH, DAYS.assign(wet=[[1], [2], [3]]), {}, "column 'wet'.* is not a state"),
+        (GRAPH, DAYS, {"states": {"wet": ["yes", "damp"]}}, "row 2, column 'wet': unknown state 'no'"),
+        (GRAPH, DAYS, {"states": {"wett": 2}}, "Did you mean 'wet'"),
+        (GRAPH, DAYS, {"fixed": ["wet"]}, "no tables to hold"),
+        (GRAPH, DAYS.rename(columns={"rain": "rains"}), {}, "nearly matches the variable 'rain'"),
+        ({"wet": ["cloud"]}, DAYS, {}, "no column for 'cloud'. If it is latent"),
+        ({"wet": ["rain"], "rain": ["wet"]}, DAYS, {}, "has a cycle"),
+        ([("rain", "wet")], DAYS, {}, "fit needs a Model"),
+        ({"x": []}, pd.DataFrame({"x": np.arange(50) / 7}), {}, "look like measurements"),
+        ({"x": []}, pd.DataFrame({"x": np.arange(2000)}), {}, "over 1,000 different values"),
+        (MODEL, FRAME, {"fixed": ["v9"]}, "Unknown variable 'v9'"),
+        (MODEL, FRAME.mask(FRAME.notna()), {}, "nothing to fit to"),
+    ],
+)
+def test_bad_input_is_named(model, data, options, message):
+    with pytest.raises(rayjt.InputError, match=message):
+        rayjt.fit(model, data, **options)
+
+
+def test_tables_that_cannot_fit_in_memory_are_refused():
+    frame = pd.DataFrame(np.eye(45, dtype=int)).add_prefix("v")
+    with pytest.raises(rayjt.TooLarge, match="The table of 'v0', over its 44 parents"):
+        rayjt.fit({"v0": list(frame)[1:]}, frame)
+
+
+def test_the_notebook_view_keeps_names_as_text():
+    html = rayjt.fit({"<b>": ["rain"]}, DAYS.assign(**{"<b>": ["x", None, "y"]}), max_iterations=1)._repr_html_()
+    assert "NOT CONVERGED" in html and "&lt;b&gt; | rain" in html
