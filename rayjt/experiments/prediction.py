@@ -1,5 +1,6 @@
 """The time on any number of workers: the real schedule for them, played out with costs measured here."""
 
+import math
 import time
 
 from rayjt.inference.pipeline import Pipeline
@@ -58,7 +59,7 @@ def _opening(plan: Plan, nodes: tuple[int, ...]) -> Schedule:
         work, slices = task.seconds - transfers.task_seconds, task.slices
         if len(plan.subtrees) == 1:
             slices = slices[: int(_REHEARSAL_SECONDS / work * len(slices)) + 1]
-        work *= len(slices) / len(task.slices)
+            work *= len(slices) / len(task.slices)
         tasks.append(task._replace(slices=slices, seconds=work, actor=task.actor % len(nodes)))
         seconds += work
-    return plan.schedule._replace(tasks=tasks, nodes=nodes)
+    return plan.schedule._replace(tasks=tasks, nodes=nodes, room=[-math.inf] * len(nodes))

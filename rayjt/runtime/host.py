@@ -1,16 +1,20 @@
 """A host runs tasks. It is the whole of a clique actor, and the in-process backend runs the same class on threads."""
 
 import contextlib
+import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from rayjt import jit
 from rayjt.kernel.execute import Workspace, abandon, fits, new_workspace
 from rayjt.kernel.program import MATRIX
+from rayjt.kernel.semiring import MAX_SUM
 from rayjt.plan.divide.schedule import COLLECT, Task
-from rayjt.runtime.job import Partial, SubtreeJob
+from rayjt.runtime.job import Partial, SubtreeJob, winners
 from rayjt.runtime.machine import one_blas_thread
+from rayjt.runtime.messages import Outbox
 from rayjt.runtime.shard import Message, Shard, Tick
 
 #: A workspace that has twice the entries that a new job needs, and this many more, is let go.
@@ -27,6 +31,24 @@ class Host:
 
     def run(self, part: SubtreeJob, task: Task, inputs: Sequence[Message], tick: Tick) -> tuple[Partial, list[Message]]:
         """Run a task on its messages, which are in the order of `task.inputs`. Returns its outcome and its messages."""
+        own = len(inputs) - task.carried
+        if task.slices:
+            partial, messages = self._run_slices(part, task, inputs[:own], tick)
+        else:
+            partial, messages = Partial(-math.inf, -math.inf, False), [[] for _ in inputs]
+        for place, carried in enumerate(inputs[own:]):
+            messages[place], clamped = _added(part, task, place, [*carried, *messages[place]])
+            partial = partial._replace(clamped=partial.clamped or clamped)
+        return partial, messages
+
+    def abandon(self) -> None:
+        """From another thread: hurry the task to its next tick, which must raise. The host is of no use afterwards."""
+        if space := self._in_use:
+            abandon(space)
+
+    def _run_slices(
+        self, part: SubtreeJob, task: Task, inputs: Sequence[Message], tick: Tick
+    ) -> tuple[Partial, list[Message]]:
         if part.serial != self._serial:
             self._serial, self._kept = part.serial, {}
             if self._scratch and len(self._scratch.arena) > 2 * part.program.arena_size + _SPARE_ENTRIES:
@@ -44,21 +66,28 @@ class Host:
                 result = shard.run()
         finally:
             self._in_use = None
-        if part.keeps and task.phase == COLLECT:
+        if task.keeps:
             self._kept[key] = space, shard.clamped
         return result
 
-    def abandon(self) -> None:
-        """From another thread: hurry the task to its next tick, which must raise. The host is of no use afterwards."""
-        if space := self._in_use:
-            abandon(space)
-
     def _space_for(self, part: SubtreeJob, task: Task) -> Workspace:
         program = part.program
-        if part.keeps and task.phase == COLLECT:
+        if task.keeps:
             return new_workspace(program.arena_size, len(program.tables))
         if not (self._scratch and fits(self._scratch, program)):
             entries, tables = (len(self._scratch.arena), len(self._scratch.scales)) if self._scratch else (0, 0)
             self._scratch = None
             self._scratch = new_workspace(max(entries, program.arena_size), max(tables, len(program.tables)))
         return self._scratch
+
+
+def _added(part: SubtreeJob, task: Task, place: int, pieces: list[Any]) -> tuple[Message, bool]:
+    """One of a task's messages, with the pieces for the same block added up, and whether an entry was clamped."""
+    if task.phase != COLLECT and part.job.cases:
+        return [winners(pieces)] if pieces else [], False
+    variables = part.kept if task.phase == COLLECT else part.inputs[place].variables
+    outbox = Outbox(MAX_SUM if part.maximises else part.job.semiring, variables)
+    while pieces:
+        fixed, values, scale = pieces.pop()
+        outbox.add(fixed, values.copy(), scale)  # Others may still read a carried piece.
+    return outbox.pieces, outbox.clamped

@@ -67,8 +67,6 @@ class SubtreeJob(NamedTuple):
     maximises: bool
     #: The tables whose logarithms are needed: those that pass from the sums to the maxima, or the messages asked for.
     exported: np.ndarray
-    #: Whether a collect task should leave its tables in memory for the distribute task.
-    keeps: bool
     #: The modelled time of a shard, by which a host that has not loaded Numba decides whether to.
     seconds: float
 
@@ -111,7 +109,6 @@ def _subtree_job(serial: int, plan: Plan, number: int, job: Job, tables: Tables)
         is_top,
         job.goal is Goal.BEST and (bool(subtree.tree.maximises[-1]) or not plan.graph.sums_first),
         exported,
-        plan.schedule.keeps and subtree.slices == subtree.shards and not is_top,
         subtree.slices / subtree.shards * (subtree.tree.seconds + STEP_SECONDS * job.cases * len(program.steps)),
     )
 

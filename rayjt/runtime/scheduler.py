@@ -1,18 +1,26 @@
-"""The scheduler: it starts each task as soon as its messages exist, with no barrier between waves, and after a loss
-starts again whatever is still needed."""
+"""The scheduler: it starts each task as soon as its messages exist, with no barrier between waves. After a loss it
+starts again whatever is still needed, and it gives a slow node's tasks to idle actors elsewhere."""
 
 import heapq
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
 
-from rayjt.plan.divide.schedule import Schedule, Task
+from rayjt.plan.divide.schedule import Output, Schedule, Task
 from rayjt.report.trace import Span
+from rayjt.runtime.backups import Backup
+from rayjt.runtime.dataflow import Dataflow
 from rayjt.runtime.job import Partial, SubtreeJob
 from rayjt.runtime.losses import Losses
+from rayjt.runtime.shard import Message
+from rayjt.runtime.stragglers import Stragglers
+from rayjt.runtime.totals import Totals
 
 #: The longest that a backend waits before progress is shown again.
 WAIT_SECONDS = 0.2
+#: The slices of a lone subtree can run anywhere, so they wait in this one queue for whoever is free.
+_ANYONE = -1
 
 
 class Done(NamedTuple):
@@ -38,6 +46,10 @@ class Backend(Protocol):
 
     name: str
 
+    @property
+    def may_lose_messages(self) -> bool:
+        """Whether they lie on other machines than the driver's."""
+
     def begin(self, nodes: Sequence[int], parts: Sequence[SubtreeJob]) -> None:
         """Get ready for a job, with an actor on each of `nodes`."""
 
@@ -47,7 +59,13 @@ class Backend(Protocol):
         """What has ended, after waiting a moment at most."""
 
     def share_done(self, actor: int) -> float:
-        """How far an actor is through its task, if the backend can tell."""
+        """How far an actor is through its task, or 0 if the backend cannot tell yet."""
+
+    def fetch(self, handle: Any) -> Message | None:
+        """A message itself, or None if it cannot be had soon."""
+
+    def hold(self, message: Message) -> Any:
+        """A handle on a message that the driver has."""
 
     def end(self) -> None:
         """Stop whatever of the job still runs."""
@@ -55,8 +73,17 @@ class Backend(Protocol):
     def close(self) -> None: ...
 
 
+class _Run(NamedTuple):
+    """A task on an actor, and when it was sent there."""
+
+    number: int
+    sent: float
+    #: Whether another actor was running the task already.
+    is_spare: bool
+
+
 class Scheduler:
-    """One run of a schedule."""
+    """One run of a schedule. With a `checkpoint`, it goes on from what that has, and keeps it up to date."""
 
     def __init__(
         self,
@@ -64,120 +91,149 @@ class Scheduler:
         schedule: Schedule,
         parts: Sequence[SubtreeJob],
         progress: Callable[[str, float, float], None] | None = None,
+        checkpoint: Backup | None = None,
     ) -> None:
         self._backend, self._schedule, self._parts, self._progress = backend, schedule, parts, progress
         self._tasks = schedule.tasks
         self.timeline: list[Span] = []
         self.restarts = 0
-        self._messages: dict[tuple[int, int], Any] = {}
-        self._unfinished = set(range(len(self._tasks)))
-        self._running: dict[int, int] = {}
-        self._sent: dict[int, float] = {}
-        self._losses = Losses()
-        self._seconds_done = 0.0
-        self._survey()
+        self._backup = checkpoint or Backup(self._tasks, Totals(parts[0].job.goal, len(parts)))
+        self._makes_copies = bool(checkpoint) or (len(parts) > 1 and backend.may_lose_messages)
+        self._totals = self._backup.totals
+        wanted = (number for number, task in enumerate(self._tasks) if not checkpoint or self._totals.lacks(task))
+        self._flow = Dataflow(self._tasks, wanted, self._restore)
+        self._ready: dict[int, list[int]] = defaultdict(list)
+        self._idle = set(range(len(schedule.nodes)))
+        self._running: dict[int, _Run] = {}
+        #: The actors that run each unfinished task. An actor that has been beaten to its task is busy, but not here.
+        self._runners: dict[int, set[int]] = {}
+        self._losses, self._stragglers = Losses(), Stragglers(schedule)
+        self._started = self._helped = time.perf_counter()
+        self._seconds = sum(task.seconds for task in self._tasks)
+        self._seconds_left = 0.0
 
-    def partials(self) -> Iterator[tuple[Task, Partial]]:
-        """Run the job. Partials come in the order of the tasks, so that their sum does not depend on timing."""
-        self._started, total = time.perf_counter(), sum(task.seconds for task in self._tasks)
-        early: dict[int, Partial] = {}
-        turn = 0
+    def run(self) -> Totals:
         self._backend.begin(self._schedule.nodes, self._parts)
         try:
-            while self._unfinished:
+            self._started = time.perf_counter()
+            self._survey()
+            while self._flow.unfinished:
                 self._start_ready()
-                self._report(total)
+                self._help_stragglers()
+                if self._makes_copies and self._backup.allowance.is_due:
+                    self._backup.renew(self._flow.messages, self._fetch)
+                self._report()
                 for event in self._backend.wait():
-                    number = self._running.pop(event.actor)
-                    if isinstance(event, Lost):
-                        self._recover(number, event)
-                    else:
-                        self._finish(number, event)
-                        if number >= turn:
-                            early.setdefault(number, event.partial)
-                while turn in early:
-                    yield self._tasks[turn], early.pop(turn)
-                    turn += 1
-            self._report(total)
+                    self._take(event)
+            # A run that was overtaken, and has not been heard of since, is as good as lost.
+            self.restarts += sum(not run.is_spare for run in self._running.values())
+            self._report()
+        except BaseException:
+            self._backup.close(self._flow.messages, self._fetch)
+            raise
         finally:
             self._backend.end()
+        return self._totals
 
-    def _needs(self, number: int) -> list[tuple[int, int]]:
-        return [piece for message in self._tasks[number].inputs for piece in message]
+    def _fetch(self, output: Output) -> Message | None:
+        return self._backend.fetch(self._flow.messages[output])
+
+    def _restore(self, output: Output) -> Any:
+        message = self._backup.copy_of(output)
+        return None if message is None else self._backend.hold(message)
 
     def _survey(self) -> None:
-        """Work out which tasks must still run, what each waits for, and which can start."""
-        self._readers: dict[tuple[int, int], list[int]] = {}
-        self._missing: dict[int, int] = {}
-        self._ready: dict[int, list[int]] = {}
-        running = set(self._running.values())
-        for number in reversed(range(len(self._tasks))):
-            if number in self._unfinished:
-                absent = [piece for piece in self._needs(number) if piece not in self._messages]
-                for piece in self._needs(number):
-                    self._readers.setdefault(piece, []).append(number)
-                if number not in running:
-                    self._redo({task for task, _ in absent} - self._unfinished)
-                    self._missing[number] = len(absent)
-                    self._offer(number)
+        self._ready.clear()
+        self._offer(self._flow.survey(self._runners))
+        self._seconds_left = sum(self._tasks[number].seconds for number in self._flow.unfinished)
 
-    def _redo(self, tasks: set[int]) -> None:
-        self._unfinished |= tasks
-        self.restarts += len(tasks)
-        self._seconds_done -= sum(self._tasks[task].seconds for task in tasks)
-
-    def _queue(self, actor: int) -> list[int]:
-        # The slices of a lone subtree can run anywhere, so whoever is free takes the next.
-        return self._ready.setdefault(actor if len(self._parts) > 1 else 0, [])
-
-    def _offer(self, number: int) -> None:
-        if self._missing[number] == 0:
-            heapq.heappush(self._queue(self._tasks[number].actor), number)
+    def _offer(self, numbers: list[int]) -> None:
+        for number in numbers:
+            heapq.heappush(self._ready[self._tasks[number].actor if len(self._parts) > 1 else _ANYONE], number)
 
     def _start_ready(self) -> None:
-        for actor in list(self._ready) if len(self._parts) > 1 else range(len(self._schedule.nodes)):
-            if actor not in self._running and self._queue(actor):
-                number = self._running[actor] = heapq.heappop(self._queue(actor))
-                task = self._tasks[number]
-                del self._missing[number]
-                self._sent[number] = time.perf_counter() - self._started
-                self._backend.start(
-                    actor, task, [[self._messages[piece] for piece in pieces] for pieces in task.inputs]
-                )
-            if len(self._parts) > 1 and not self._ready[actor]:
-                del self._ready[actor]
+        for actor in sorted(self._idle if _ANYONE in self._ready else self._idle & self._ready.keys()):
+            owner = actor if actor in self._ready else _ANYONE
+            if owner not in self._ready:
+                break
+            self._start(actor, heapq.heappop(self._ready[owner]))
+            if not self._ready[owner]:
+                del self._ready[owner]
 
-    def _finish(self, number: int, done: Done) -> None:
-        task, now = self._tasks[number], time.perf_counter() - self._started
-        self._unfinished.remove(number)
-        self._seconds_done += task.seconds
-        slices = f", slices {task.slices.start}-{task.slices.stop - 1}" if self._parts[task.subtree].sliced else ""
-        place = done.actor, done.node, task.wave, max(now - done.seconds, 0.0), now, done.process, self._sent[number]
-        self.timeline.append(Span(f"subtree {task.subtree}{slices}", task.phase, *place))
-        for part, message in enumerate(done.messages):
-            piece = number, part
-            if piece not in self._messages and self._readers.get(piece):
-                self._messages[piece] = message
-                for reader in self._readers[piece]:
-                    if reader in self._missing:
-                        self._missing[reader] -= 1
-                        self._offer(reader)
-        for piece in self._needs(number):
-            self._readers[piece].remove(number)
-            if not self._readers[piece]:
-                self._messages.pop(piece, None)
+    def _start(self, actor: int, number: int) -> None:
+        task, inputs = self._tasks[number], self._flow.inputs(number)
+        assert inputs is not None
+        self._idle.remove(actor)
+        self._running[actor] = _Run(number, time.perf_counter() - self._started, number in self._runners)
+        self._runners.setdefault(number, set()).add(actor)
+        self._backend.start(actor, task if actor == task.actor else task._replace(keeps=False), inputs)
+
+    def _help_stragglers(self) -> None:
+        now, stragglers = time.perf_counter(), self._stragglers
+        if now < self._helped + WAIT_SECONDS or not (helpers := stragglers.helpers(self._idle)):
+            return
+        self._helped = now
+        for actor, (number, sent, _) in list(self._running.items()):
+            left = stragglers.seconds_left(actor, number, now - self._started - sent, self._backend.share_done(actor))
+            if self._runners.get(number) == {actor} and self._flow.inputs(number) is not None:
+                self._hand_over(number, actor, left, helpers)
+            kept = []
+            for waiting in sorted(self._ready.pop(actor, ())):
+                seconds = stragglers.seconds(actor, waiting)
+                if not self._hand_over(waiting, actor, left + seconds, helpers):
+                    kept.append(waiting)
+                    left += seconds
+            self._offer(kept)
+
+    def _hand_over(self, number: int, actor: int, seconds_left: float, helpers: list[int]) -> bool:
+        helper = self._stragglers.helper_for(number, actor, seconds_left, helpers)
+        if helper is not None:
+            helpers.remove(helper)
+            self._start(helper, number)
+        return helper is not None
+
+    def _take(self, event: Done | Lost) -> None:
+        run = self._running.pop(event.actor)
+        self._idle.add(event.actor)
+        is_wanted = event.actor in self._runners.get(run.number, ())
+        if isinstance(event, Done):
+            self._stragglers.note(event.actor, run.number, event.seconds)
+            if is_wanted:
+                self._finish(run, event)
+        else:
+            self.restarts += not event.messages
+            if is_wanted:
+                self._recover(run.number, event)
+
+    def _finish(self, run: _Run, done: Done) -> None:
+        task, now = self._tasks[run.number], time.perf_counter() - self._started
+        del self._runners[run.number]
+        self._totals.add(task, done.partial)
+        self._offer(self._flow.finish(run.number, done.messages))
+        self._seconds_left -= task.seconds
+        label = f"subtree {task.subtree}"
+        if self._parts[task.subtree].sliced:
+            shown = task.slices or task.covers
+            label += f", {'slices' if task.slices else 'sum of slices'} {shown.start}-{shown.stop - 1}"
+        place = done.actor, done.node, task.wave, max(now - done.seconds, 0.0), now, done.process, run.sent
+        self.timeline.append(Span(label, task.phase, *place))
 
     def _recover(self, number: int, lost: Lost) -> None:
-        gone = [piece for piece in self._needs(number) if self._messages.get(piece) in lost.messages]
-        for culprit in {task for task, _ in gone} if lost.messages else {number}:
+        self._runners[number].remove(lost.actor)
+        if not self._runners[number]:
+            del self._runners[number]
+        for culprit in self._flow.lose(number, lost.messages) if lost.messages else [number]:
             self._losses.add(culprit, lost.cause)
-        for piece in gone:
-            del self._messages[piece]
-        self.restarts += not lost.messages
+        unfinished = len(self._flow.unfinished)
         self._survey()
+        self.restarts += len(self._flow.unfinished) - unfinished
 
-    def _report(self, total: float) -> None:
+    def _report(self) -> None:
         if self._progress:
-            under_way = sum(self._backend.share_done(a) * self._tasks[n].seconds for a, n in self._running.items())
-            phase = self._tasks[min(self._running.values(), default=-1)].phase if len(self._parts) > 1 else "calibrate"
-            self._progress(phase, min(self._seconds_done + under_way, total) if self._unfinished else total, total)
+            under_way = sum(
+                max(map(self._backend.share_done, actors)) * self._tasks[number].seconds
+                for number, actors in self._runners.items()
+            )
+            left = max(self._seconds_left - under_way, 0.0) if self._flow.unfinished else 0.0
+            phase = self._tasks[min(self._runners, default=-1)].phase if len(self._parts) > 1 else "calibrate"
+            self._progress(phase, max(self._seconds - left, 0.0), self._seconds)

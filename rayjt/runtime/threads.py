@@ -10,10 +10,12 @@ from rayjt.plan.divide.schedule import Task
 from rayjt.runtime.host import Host
 from rayjt.runtime.job import SubtreeJob
 from rayjt.runtime.scheduler import WAIT_SECONDS, Done, Lost
+from rayjt.runtime.shard import Message
 
 
 class ThreadBackend:
     name = "in-process"
+    may_lose_messages = False
 
     def __init__(self, workers: int) -> None:
         self._threads = ThreadPoolExecutor(workers, "rayjt")
@@ -36,6 +38,12 @@ class ThreadBackend:
 
     def share_done(self, actor: int) -> float:
         return self._shares[actor]
+
+    def fetch(self, handle: Message) -> Message:
+        return handle
+
+    def hold(self, message: Message) -> Message:
+        return message
 
     def end(self) -> None:
         self._parts = ()

@@ -4,19 +4,18 @@ import itertools
 import logging
 import math
 import os
-from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from rayjt.forking import ProcessLock
 from rayjt.kernel.tables import Tables
 from rayjt.plan.costs import ACTOR_BYTES, RAY_TRANSFERS, TransferCosts
-from rayjt.plan.divide.schedule import DISTRIBUTE, Schedule
+from rayjt.plan.divide.schedule import Schedule
 from rayjt.plan.plan import Plan
-from rayjt.plan.query import Goal
 from rayjt.plan.resources import Machines
 from rayjt.report.trace import Span
-from rayjt.runtime.job import Job, Partial, combine, gathered, subtree_jobs
+from rayjt.runtime.backups import Backup
+from rayjt.runtime.job import Job, subtree_jobs
 from rayjt.runtime.machine import SAFE_SHARE, usable_cores, usable_memory
 from rayjt.runtime.ray.session import ClusterNode, Session, choose_target, open_session
 from rayjt.runtime.result import History, Result
@@ -57,26 +56,18 @@ class Workers:
         #: How many actor processes the machines have room for.
         self.most_actors = int(sum(free) / ACTOR_BYTES)
 
-    def run(self, plan: Plan, job: Job, tables: Tables) -> Result:
-        partials: dict[int, Partial] = {}
-        clamped = False
+    def run(self, plan: Plan, job: Job, tables: Tables, checkpoint: Backup | None = None) -> Result:
         with self._lock.here():
             parts, backend = subtree_jobs(plan, job, tables), self._backend_for(plan.seconds)
-            scheduler = Scheduler(backend, plan.schedule, parts, self.progress)
-            for task, partial in scheduler.partials():
-                clamped |= partial.clamped
-                if task.phase == DISTRIBUTE:
-                    partials[task.subtree] = combine(partials.get(task.subtree), partial, job.goal is Goal.BEST)
-        in_order = [partials[number] for number in range(len(parts))]
-        error_bound = max(partial.error_bound for partial in in_order) if clamped else -math.inf
-        history = History(backend.name, scheduler.timeline, scheduler.restarts)
-        return Result(in_order[-1].total, gathered(plan, job, in_order), error_bound, plan, history)
+            scheduler = Scheduler(backend, plan.schedule, parts, self.progress, checkpoint)
+            totals = scheduler.run()
+        return totals.result(plan, job, History(backend.name, scheduler.timeline, scheduler.restarts))
 
     def rehearse(self, plan: Plan, opening: Schedule, job: Job, tables: Tables) -> list[Span]:
         """Run some of a plan's tasks for their timeline alone."""
         with self._lock.here():
             scheduler = Scheduler(self._backend_for(plan.seconds), opening, subtree_jobs(plan, job, tables))
-            deque(scheduler.partials(), maxlen=0)
+            scheduler.run()
         return scheduler.timeline
 
     def measure_transfers(self) -> TransferCosts:

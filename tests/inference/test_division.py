@@ -10,6 +10,7 @@ import pytest
 import rayjt
 from rayjt import Calibrator
 from rayjt.plan import making
+from rayjt.plan.divide import schedule as schedule_module
 from rayjt.plan.divide.partition import Partition
 from rayjt.plan.divide.schedule import schedule
 from rayjt.plan.divide.slicing import candidates, resliced
@@ -19,7 +20,7 @@ from tests.oracle import check_queries, gated_model, possible_cases
 
 @pytest.fixture
 def random_division(monkeypatch):
-    """Divide every plan at random: any cuts, any sliced variables in each subtree, any number of shards."""
+    """Divide every plan at random: any cuts, any sliced variables in each subtree, any number of shards and legs."""
     random = np.random.default_rng(0)
 
     def divide(hypergraph, tree, machines, effort):
@@ -30,9 +31,12 @@ def random_division(monkeypatch):
             variables = random.permutation(candidates(subtree).variables)[: random.integers(3)]
             subtree = resliced(subtree, tuple(variables.tolist()))
             subtrees.append(subtree._replace(shards=min(subtree.slices, int(random.integers(1, 5)))))
-        return Partition(subtrees, schedule(subtrees, machines._replace(memory=random.choice([0, 1e9]))))
+        legs = [int(random.integers(subtree.slices // subtree.shards)) + 1 for subtree in subtrees]
+        return Partition(subtrees, schedule(subtrees, machines._replace(memory=random.choice([0, 1e9])), legs=legs))
 
     monkeypatch.setattr(making, "partition", divide)
+    monkeypatch.setattr(schedule_module, "FAN_IN", 2)
+    monkeypatch.setattr(schedule_module, "_MOST_REFERENCES", 1)
     monkeypatch.setattr(making, "_ONE_CORE_SECONDS", 0)
 
 

@@ -3,6 +3,7 @@
 import itertools
 import os
 import pickle
+import threading
 import time
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -13,11 +14,14 @@ from rayjt.runtime.host import Host
 from rayjt.runtime.job import SubtreeJob
 from rayjt.runtime.ray.connection import import_ray
 from rayjt.runtime.ray.failures import cause_of, errors, in_one_line, is_loss
+from rayjt.runtime.ray.gauges import Gauge
 from rayjt.runtime.ray.session import ClusterNode, Session
 from rayjt.runtime.scheduler import WAIT_SECONDS, Done, Lost
 from rayjt.runtime.shard import Message
 
 ray = import_ray()
+#: A message that takes longer to reach the driver may lie on a lost node. It goes on arriving if it does not.
+_SECONDS_TO_FETCH = 1.0
 
 
 class CliqueActor:
@@ -26,9 +30,20 @@ class CliqueActor:
     def __init__(self) -> None:
         self._host = Host()
         self._parts: dict[tuple[int, int], SubtreeJob] = {}
+        self._share = 0.0
+        #: An actor that has taken a lost node's place is sent two tasks at once.
+        self._one_at_a_time = threading.Lock()
+
+    def share_done(self) -> float:
+        """Answered in a second thread, while `run` works."""
+        return self._share
 
     def run(self, serial: int, stored: list[Any], task: Task, *shards: Message) -> Any:
         """`stored` wraps the reference to the subtree's part, so that Ray does not fetch it for every task."""
+        with self._one_at_a_time:
+            return self._run(serial, stored, task, shards)
+
+    def _run(self, serial: int, stored: list[Any], task: Task, shards: Sequence[Message]) -> Any:
         started = time.perf_counter()
         if (serial, task.subtree) not in self._parts:
             self._parts = {key: part for key, part in self._parts.items() if key[0] == serial}
@@ -36,9 +51,13 @@ class CliqueActor:
             self._parts[serial, task.subtree] = pickle.loads(ray.get(stored[0]))
         remaining = iter(shards)
         inputs = [[p for shard in itertools.islice(remaining, len(pieces)) for p in shard] for pieces in task.inputs]
-        partial, messages = self._host.run(self._parts[serial, task.subtree], task, inputs, lambda share: None)  # type: ignore[arg-type]
+        partial, messages = self._host.run(self._parts[serial, task.subtree], task, inputs, self._tick)  # type: ignore[arg-type]
+        self._share = 0.0
         report = partial, time.perf_counter() - started, os.getpid()
         return (report, *messages) if messages else report
+
+    def _tick(self, share: float) -> None:
+        self._share = share
 
 
 class _Actor(NamedTuple):
@@ -60,11 +79,16 @@ class ActorBackend:
 
     def __init__(self, session: Session, nodes: Sequence[ClusterNode]) -> None:
         self._session, self._nodes = session, nodes
-        self._remote = ray.remote(num_cpus=0)(CliqueActor)
+        self._remote = ray.remote(num_cpus=0, max_concurrency=2)(CliqueActor)
         self._actors: list[_Actor] = []
         self._parts: Sequence[SubtreeJob] = ()
         self._stored: dict[int, Any] = {}
         self._calls: dict[Any, _ActorCall] = {}
+        self._gauges: dict[int, Gauge] = {}
+
+    @property
+    def may_lose_messages(self) -> bool:
+        return not self._session.is_local
 
     def begin(self, nodes: Sequence[int], parts: Sequence[SubtreeJob]) -> None:
         self._check_open()
@@ -84,14 +108,27 @@ class ActorBackend:
         )
         report, *messages = returned if count else [returned]
         self._calls[report] = _ActorCall(actor, self._actors[actor], shards, messages)
+        self._gauges[actor] = Gauge(self._actors[actor].handle)
 
     def wait(self) -> list[Done | Lost]:
         self._check_open()
         ready, _ = ray.wait(list(self._calls), timeout=WAIT_SECONDS)
+        if ready and len(self._calls) > 1:  # A look costs as much as there are calls, so it takes all that have ended.
+            ready, _ = ray.wait(list(self._calls), num_returns=len(self._calls), timeout=0)
         return [self._outcome(report, self._calls.pop(report)) for report in ready]
 
     def share_done(self, actor: int) -> float:
-        return 0.0
+        return self._gauges[actor].read(len(self._calls))
+
+    def fetch(self, handle: Any) -> Message | None:
+        try:
+            return ray.get(handle, timeout=_SECONDS_TO_FETCH) if self._session.is_open else None
+        except errors.RayError:
+            return None
+
+    def hold(self, message: Message) -> Any:
+        self._check_open()
+        return ray.put(message)
 
     def end(self) -> None:
         self._parts, self._stored = (), {}
