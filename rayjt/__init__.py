@@ -15,6 +15,7 @@ _HOMES = {
     "ImpossibleEvidence": "rayjt.model.errors",
     "InputError": "rayjt.model.errors",
     "InputWarning": "rayjt.model.errors",
+    "Joint": "rayjt.inference.joint_table",
     "Model": "rayjt.model.network",
     "NoisyMax": "rayjt.model.factors",
     "NoisyOr": "rayjt.model.rules",

@@ -79,8 +79,8 @@ def calibrate(
 
 
 def _joint_variables(model: "Model", text: str) -> list[str]:
-    variables = names(text)
-    if len({model.number(variable) for variable in variables}) < max(len(variables), 1):
+    variables = list(map(model.variable, names(text)))
+    if len(set(variables)) < max(len(variables), 1):
         raise InputError(f"--joint {text}: name each variable once, with commas between them.")
     return variables
 

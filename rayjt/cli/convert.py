@@ -9,7 +9,7 @@ from rayjt.cli.file_roles import WRITES
 from rayjt.cli.options import EngineOptions, ModelAndEvidence
 from rayjt.cli.output import check_outputs
 from rayjt.formats.extensions import extension
-from rayjt.model.errors import InputError
+from rayjt.model.errors import InputError, warn_about_input
 from rayjt.report.progress import progress_bar
 
 
@@ -24,7 +24,8 @@ def convert(
 ) -> None:
     """Write a model in another format.
 
-    An .rjt file also keeps the contraction order found for the evidence, so that a long search is paid for once.
+    Display names, descriptions and positions go with it, and a note names what is lost. An .rjt file also keeps the
+    contraction order found for the evidence, so that a long search is paid for once.
 
     \b
     Examples:
@@ -45,3 +46,5 @@ def convert(
             with engine.calibrator(model, progress) as calibrator:
                 model = calibrator.plan(evidence).searched_model()
     save(model, output, inputs)
+    if passed_over := model.annotations.passed_over:
+        warn_about_input(f"These in {problem.model_name} are not read, and so are lost: {', '.join(passed_over)}.")

@@ -62,7 +62,7 @@ def mpe(
         positions = [states.index(assignment[variable]) for variable, states in model.states.items()]
         write_lines(output, ["MPE", " ".join(map(str, [len(positions), *positions]))])
     else:
-        write_lines(output, terminal.explanation_lines(record, evidence, model.directed))
+        write_lines(output, terminal.explanation_lines(record | model.annotations.to_dict(), evidence, model.directed))
     if not explanation.optimal:
         if chosen != "table" or output is not None:  # A table on the screen has said so already.
             logging.getLogger("rayjt").warning(terminal.unproved(record))

@@ -172,9 +172,10 @@ class EngineOptions(PlanningOptions):
 
 def queried(model: "Model", given: list[str] | None) -> list[str]:
     """The variables of `--query`. Text that is not one variable's name may be several, with commas between them."""
-    variables = [name for text in given or () for name in ([text] if text in model.states else names(text) or [text])]
-    for variable in variables:
-        model.number(variable)
+    variables: list[str] = []
+    for text in given or ():
+        is_one = text in model.states or model.annotations.variable_displayed_as(text) is not None
+        variables += map(model.variable, [text] if is_one else names(text) or [text])
     return variables
 
 

@@ -51,11 +51,26 @@ def intervened(model: "Model", words: Iterable[str]) -> "Model":
 
 
 def _split(model: "Model", word: str, option: str, form: str) -> tuple[str, str]:
+    """Split after the first variable's name or display name that an `=` or a `!=` follows, or else at the first `=`."""
     variable, equals, text = word.partition("=")
+    for cut in (at for at, letter in enumerate(word) if letter == "="):
+        if (own := _own_name(model, word[:cut])) is not None:
+            variable, text = own, word[cut + 1 :]
+            break
     # An empty state is more often an unset shell variable than a wish to observe nothing.
     if not equals or not (text.strip() or text in model.states.get(variable, ())):
         raise InputError(f"{option} {word}: write {form}.")
     return variable, text
+
+
+def _own_name(model: "Model", name: str) -> str | None:
+    """A variable's own name, with any `!` that followed the given one."""
+    if name in model.states or name.removesuffix("!") in model.states:
+        return name
+    if (variable := model.annotations.variable_displayed_as(name)) is not None:
+        return variable
+    variable = model.annotations.variable_displayed_as(name.removesuffix("!"))
+    return None if variable is None else f"{variable}!"
 
 
 def _finding(model: "Model", variable: str, text: str) -> Any:

@@ -9,12 +9,13 @@ import re
 from collections.abc import Iterator, Sequence
 
 from rayjt.formats import spelling
+from rayjt.formats.annotations import EXACT, coordinates, field_text, quoted_fields
 from rayjt.formats.bif_tables import any_table, usual_table
 from rayjt.formats.builder import NetworkBuilder, unsupported
-from rayjt.formats.quoting import QUOTATION, SLASH_COMMENT, label_of, labels, listed_labels, unquote
+from rayjt.formats.quoting import QUOTATION, SLASH_COMMENT, label_of, labels, listed_labels, prose, unquote
 from rayjt.formats.source import Malformed, decode, excerpt, line_at
 from rayjt.formats.writing import conditional, rows_as_text
-from rayjt.model.errors import suggest
+from rayjt.model.errors import suggest, warn_about_input
 from rayjt.model.network import Model
 
 #: What pyAgrum and pgmpy both read. pgmpy looks for `table` before a number anywhere, even in "defaulted".
@@ -24,9 +25,12 @@ _SPELLING = spelling.Spelling(
 )
 _TITLE = r"(?!.*(?:variable|probability))" + _WORD
 
-#: Any property but the two that are read.
+_POSITION = r"position *+= *+\([-+.,\d ]*+\)"
+_PROSE = rf"""(?:{EXACT})?(?:label|description) *+= *+"(?:[^"\\\n]++|\\.)*+" *+;"""
+_READ = rf"""{_POSITION}|"{_POSITION}"|{_PROSE}|"?observed\s|{spelling.TRUE_LABELS}\b"""
+#: Any property but those that are read.
 _AFTER_P = (
-    rf"""(?i:roperty)(?<![^\s{{;].{{8}})[ \t]++(?![,|){{}}]|"?observed\s|{spelling.TRUE_LABELS}\b)"""
+    rf"""(?i:roperty)(?<![^\s{{;].{{8}})[ \t]++(?![,|){{}}]|{_READ})"""
     r"""(?:"[^"\n]*"|\{[^{}\n]*\}|[^;}\n])*+;?"""
 )
 # Each branch starts with one plain character, which lets the search skip ahead.
@@ -37,10 +41,11 @@ _BLOCK = re.compile(
         (?i:probability)\s*+\((?P<family>[^{{}}]*)\)\s*+\{{{_PROPERTIES}(?P<rows>[^}}]*+)\}}
       | (?i:variable)\s++(?P<variable>[^{{}}]++)\{{(?P<before>{_PROPERTIES})(?i:type\s++discrete)\s*+
             \[\s*+(?P<count>\d{{1,9}})\s*+\]\s*+\{{(?P<states>[^}}]*+)\}}(?P<after>{_PROPERTIES})\}}
-      | (?i:network)(?P<network>[^{{}}]*+)\{{[^{{}}]*+\}}
+      | (?i:network)(?P<network>[^{{}}]*+)\{{(?P<about>[^{{}}]*+)\}}
     );?""",
     re.VERBOSE,
 )
+_PROPERTY = re.compile(r"(?i:property)\s++([^\s=;]++)[ \t]*+=?([^;\n]*+)")
 _CONTINUOUS = r"(?i)\s*variable\s+(\S+)\s*\{\s*type\s+continuous"
 
 
@@ -66,6 +71,7 @@ def read(data: bytes) -> Model:
             _add_variable(network, declared, block)
         else:
             network.name = " ".join(labels(block["network"]))
+            network.annotations.describe_network(*_texts(_properties(block["about"])))
     for block in families:
         _add_table(network, declared, block)
     return network.build()
@@ -107,15 +113,34 @@ def _add_variable(network: NetworkBuilder, declared: Declared, block: re.Match[s
     if written in declared:
         raise network.error(block.start(), f"Variable {written!r} is declared twice.")
     variable, states = written, spelled
-    if properties := (before + after).strip("; \n"):
-        words = labels(properties.replace(";", " ").replace("=", " "))
-        if spelling.TRUE_LABELS in words[:-1]:
-            packed = words[words.index(spelling.TRUE_LABELS) + 1]
-            variable, states = spelling.restore(written, spelled, spelling.unpack_labels(packed))
-        if any(word.startswith("observed") for word in words):
+    if (before + after).strip("; \n"):
+        properties = _properties(f"{before};{after}")
+        if spelling.TRUE_LABELS in properties:
+            replaced = spelling.unpack_labels(properties[spelling.TRUE_LABELS])
+            variable, states = spelling.restore(written, spelled, replaced)
+        if "observed" in properties:
             network.findings.append(variable)
+        if "label" in properties or "description" in properties:
+            network.annotations.describe(variable, *_texts(properties))
+        network.annotations.place(variable, coordinates(properties.get("position", "")))
     declared[written] = variable, spelled
     network.add_variable(variable, states, block.start())
+
+
+def _properties(text: str) -> dict[str, str]:
+    """Each property's value. JavaBayes puts the name inside the quotes as well."""
+    properties = {}
+    for name, value in _PROPERTY.findall(text):
+        if name[0] == '"':
+            name, _, value = prose(name).replace("=", " ").partition(" ")
+            properties[name] = value
+        else:
+            properties[name] = prose(value)
+    return properties
+
+
+def _texts(properties: dict[str, str]) -> list[str]:
+    return [field_text(lambda name: properties.get(name, ""), name) for name in ("label", "description")]
 
 
 def _add_table(network: NetworkBuilder, declared: Declared, block: re.Match[str]) -> None:
@@ -155,12 +180,23 @@ def write(model: Model) -> Iterator[str]:
     tables = conditional(model, "BIF")
     renaming = spelling.rename(model.states, _SPELLING)
     names, states = renaming
-    yield f"network {spelling.stand_in(model.name or 'unknown', _TITLE)} {{\n}}\n"
+    notes = model.annotations
+    if notes.display_names or notes.descriptions or notes.title or notes.description:
+        warn_about_input(
+            "BIF has no fields for display names or descriptions, so they are lost to other programs. "
+            "rayjt reads them back from properties."
+        )
+    yield f"network {spelling.stand_in(model.name or 'unknown', _TITLE)} {{\n"
+    yield from _text_properties(notes.title, notes.description)
+    yield "}\n"
     for variable, name in names.items():
         words = states[variable].values()
         yield f"variable {name} {{\n  type discrete [ {len(words)} ] {{ {', '.join(words)} }};\n"
         if any(replaced := renaming.replaced(variable)):
             yield f'  property {spelling.TRUE_LABELS} = "{spelling.pack_labels(replaced)}";\n'
+        yield from _text_properties(notes.display_names.get(variable, ""), notes.descriptions.get(variable, ""))
+        if position := notes.positions.get(variable):
+            yield f"  property position = ({position[0]:.0f}, {position[1]:.0f});\n"
         yield "}\n"
     for child, (parents, table) in tables.items():
         given = f" | {', '.join(names[parent] for parent in parents)}" if parents else ""
@@ -168,3 +204,7 @@ def write(model: Model) -> Iterator[str]:
         for row, numbers in zip(itertools.product(*(states[p].values() for p in parents)), rows_as_text(table, ", ")):
             yield f"  ({', '.join(row)}) {numbers};\n" if parents else f"  table {numbers};\n"
         yield "}\n"
+
+
+def _text_properties(label: str, description: str) -> Iterator[str]:
+    return (f"  property {name} = {text};\n" for name, text in quoted_fields(label=label, description=description))

@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from rayjt.formats.quoting import label_of, labels
+from rayjt.formats.quoting import label_of, labels, prose
 from rayjt.formats.source import Malformed, excerpt, line_at
 
 _HEADER = re.compile(r"([^{};=]*+)(.?)", re.DOTALL)
@@ -34,6 +34,17 @@ class Block(NamedTuple):
     def words(self, name: str) -> list[str]:
         """The words of an attribute; none if the block lacks it."""
         return self.values[name].words() if name in self.values else []
+
+    def prose(self, name: str) -> str:
+        """The text of an attribute; empty if the block lacks it."""
+        return prose(self.values[name].text) if name in self.values else ""
+
+    def inner(self, keyword: str) -> "Block":
+        """The first block inside this one whose header starts with a word; an empty one if there is none."""
+        for block in self.blocks:
+            if block.header.lower().split()[:1] == [keyword]:
+                return block
+        return Block("", self.place, {}, [])
 
 
 def parse(text: str) -> Block:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Sequence
 
 import numpy as np
 
+from rayjt.formats.annotations import AnnotationBuilder
 from rayjt.formats.source import Malformed, excerpt
 from rayjt.model.checks import InvalidModel, beyond_rounding
 from rayjt.model.errors import suggest, warn_about_input
@@ -35,6 +36,7 @@ class NetworkBuilder:
         self.states: dict[str, Sequence[str]] = {}
         #: The variables for which the file holds a finding.
         self.findings: list[str] = []
+        self.annotations = AnnotationBuilder()
         self.line_of = line_of
         self._tables: dict[str, tuple[Sequence[str], np.ndarray | NoisyMax]] = {}
         self._places: dict[str, int] = {}
@@ -140,6 +142,7 @@ class NetworkBuilder:
             is_misordered = isinstance(table, np.ndarray) and in_another_order(table)
             advice = f" {ANOTHER_ORDER}" if is_misordered else ""
             raise self.error(self._places[error.variable], f"{error}{advice}") from None
+        model.annotations = self.annotations.build(name)
         if self.findings:
             more = f", and {len(self.findings) - 8:,} more" if len(self.findings) > 8 else ""
             listed = ", ".join(map(repr, self.findings[:8]))

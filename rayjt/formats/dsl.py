@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from rayjt.formats import braces, xdsl
+from rayjt.formats.annotations import STATE_TEXTS, SUBMODELS, TEXT_BOXES
 from rayjt.formats.builder import NetworkBuilder, unsupported
 from rayjt.formats.quoting import SLASH_COMMENT, labels, unquote
 from rayjt.formats.source import Malformed, decode, excerpt, line_at
@@ -12,6 +13,7 @@ from rayjt.model.network import Model
 #: A string may run over several lines, and there is a third kind of comment.
 _DECORATION = re.compile(rf'{SLASH_COMMENT}|/#(?s:.*?)(?:#/|\Z)|"(?P<quoted>(?:[^"\\]++|\\(?s:.))*+)(?P<closed>")?')
 _TYPES = ("CPT", "TRUTHTABLE", "NOISY_MAX")
+_CENTRE_AND_SIZE = ("center_x", "center_y"), ("width", "height")
 _UNSUPPORTED = {
     **dict.fromkeys(("LIST", "TABLE", "MAU"), "decision models"),
     "EQUATION": "continuous variables and equations",
@@ -25,9 +27,11 @@ def read(data: bytes) -> Model:
     if len(nets) != 1 or nets[0].header.lower().split()[:1] != ["net"]:
         raise Malformed("A GeNIe .dsl file holds one `net NAME { ... }` and nothing else.", line_at(text, 0))
     network.name = " ".join(labels(nets[0].header)[1:])
+    network.annotations.describe_network(*_texts(nets[0]))
     nodes = [(name, node, _definition(network, name, node)) for name, node in _nodes(network, nets[0])]
     for name, node, definition in nodes:
         network.add_variable(name, definition.words("namestates"), node.place)
+        _annotate(network, name, node)
     for name, node, definition in nodes:
         parents, place = node.words("parents"), definition.place
         if _type(node) == "NOISY_MAX":
@@ -51,10 +55,27 @@ def _nodes(network: NetworkBuilder, net: braces.Block) -> Iterator[tuple[str, br
         keyword, *names = labels(block.header) or [""]
         if keyword.lower() == "submodel":
             waiting += block.blocks[::-1]
+            network.annotations.passed_over.add(SUBMODELS)
+        elif keyword.lower() == "textbox":
+            network.annotations.passed_over.add(TEXT_BOXES)
         elif keyword.lower() == "node" and len(names) == 1:
             yield names[0], block
         elif keyword.lower() == "node" or "definition" in block.values:
             raise network.error(block.place, f"Expected `node NAME`, but found {excerpt(block.header)}.")
+
+
+def _texts(block: braces.Block) -> tuple[str, str]:
+    header = block.inner("header")
+    return header.prose("name"), header.prose("comment")
+
+
+def _annotate(network: NetworkBuilder, name: str, node: braces.Block) -> None:
+    network.annotations.describe(name, *_texts(node))
+    if "screen" in node.values:
+        box = node.inner("screen").inner("position")
+        network.annotations.place(name, *(list(map(box.prose, keys)) for keys in _CENTRE_AND_SIZE))
+    if "extra_definition" in node.values and any(node.inner("extra_definition").words("statecomments")):
+        network.annotations.passed_over.add(STATE_TEXTS)
 
 
 def _type(node: braces.Block) -> str:

@@ -79,10 +79,11 @@ def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def _json_case(case: dict[str, Any], model: Model, encoder: Encoder) -> dict[str, Any]:
-    """The case with its states as the model spells them. A fault is found here, so that the file is named."""
-    case = {variable: _finding(finding, model.states.get(variable, ())) for variable, finding in case.items()}
+    """The case as the model spells it. A fault is found here, so that the file is named."""
+    case = {name: _finding(finding, model.states[model.variable(name)]) for name, finding in case.items()}
     found = encoder.spelt_out(case)
-    return {v: finding if _is_weights(finding) else found[v] for v, finding in case.items() if v in found}
+    given = ((model.variable(name), finding) for name, finding in case.items())
+    return {v: finding if _is_weights(finding) else found[v] for v, finding in given if v in found}
 
 
 def _finding(finding: Any, states: Sequence[str]) -> Any:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from rayjt.formats import braces, spelling
+from rayjt.formats import braces, hugin_annotations, spelling
 from rayjt.formats.builder import ANOTHER_ORDER, NetworkBuilder, in_another_order, sums_to_one, unsupported
 from rayjt.formats.quoting import QUOTATION, labels, quote, unquote
 from rayjt.formats.source import decode, excerpt, line_at
@@ -31,8 +31,6 @@ _SPELLING = spelling.Spelling(
     name=rf"(?!(?i:{'|'.join(_KEYWORDS)})$|.*node$|(?i:node)$)[A-Za-z][A-Za-z0-9_]*",
     state=r'(?!.*/[/*])(?:(?![(),"\\])[!-~])+',
 )
-#: What would lead those two astray in a node's display label.
-_UNFIT_LABEL = re.compile(r'["\\=]|/\*|node |potential')
 #: Where rayjt 0.1.0 kept a variable's name.
 _TRUE_NAME = "rayjt_name"
 _BY_AGRUM = re.compile(r'^ *software = "aGrUM', re.MULTILINE)
@@ -53,11 +51,13 @@ def read(data: bytes) -> Model:
         raise unsupported("object-oriented models", "The file has several classes", line_at(text, classes[-1].place))
     names: dict[str, str] = {}
     potentials = []
-    for block in (classes[0] if classes else domain).blocks:
+    net = classes[0] if classes else domain.inner("net")
+    for block in (net if classes else domain).blocks:
         if family := _FAMILY.fullmatch(block.header):
             potentials.append((block, labels(family[1]), labels(family[2])))
         else:
             _declare(network, names, block)
+    hugin_annotations.finish(network.annotations, net)
     has_blanks = " " in "".join(names)
     rescaled = []
     for block, written_child, _ in potentials if by_agrum else ():
@@ -86,6 +86,7 @@ def _declare(network: NetworkBuilder, names: dict[str, str], block: braces.Block
     if kinds in (["node"], ["discrete", "node"]):
         names[node], states = _true_labels(node, block)
         network.add_variable(names[node], states, block.place)
+        hugin_annotations.add_node(network.annotations, names[node], block)
     elif lowered == ["net"]:
         network.name = " ".join(block.words("name"))
     else:
@@ -144,11 +145,11 @@ def write(model: Model) -> Iterator[str]:
     tables = conditional(model, "Hugin .net")
     renaming = spelling.rename(model.states, _SPELLING)
     nodes = renaming.names
-    yield "net\n{\n}\n"
+    attributes = hugin_annotations.Attributes(model.annotations)
+    yield f"net\n{{\n{attributes.of_net()}}}\n"
     for variable, states in renaming.states.items():
         yield f"\nnode {nodes[variable]}\n{{\n  states = ({' '.join(map(quote, states.values()))});\n"
-        if nodes[variable] != variable and not _UNFIT_LABEL.search(variable):
-            yield f"  label = {quote(variable)};\n"
+        yield attributes.of_node(variable, is_renamed=nodes[variable] != variable)
         if any(replaced := renaming.replaced(variable)):
             yield f'  {spelling.TRUE_LABELS} = "{spelling.pack_labels(replaced)}";\n'
         yield "}\n"

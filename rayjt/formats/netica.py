@@ -4,6 +4,7 @@ import itertools
 import re
 
 from rayjt.formats import braces, netica_tables
+from rayjt.formats.annotations import STATE_TEXTS, TEXT_BOXES
 from rayjt.formats.builder import NetworkBuilder, unsupported
 from rayjt.formats.quoting import QUOTATION, SLASH_COMMENT, labels, unquote
 from rayjt.formats.source import Malformed, decode, excerpt, line_at
@@ -27,10 +28,12 @@ def read(data: bytes) -> Model:
     if len(nets) != 1 or len(outermost) != len(definitions) + 1:
         raise Malformed("A Netica file holds one `bnet NAME { ... }` and nothing else.", line_at(text, 0))
     network.name = " ".join(labels(nets[0].header)[1:])
+    network.annotations.describe_network(nets[0].prose("title"), nets[0].prose("comment"))
     nodes = _nodes(network, definitions + nets[0].blocks)
     for name, node in nodes:
         _check_kind(network, name, node)
         network.add_variable(name, _states(network, name, node), node.place)
+        _annotate(network, name, node)
         is_computed = not node.values.keys().isdisjoint(("functable", "equation"))  # its `value` is then a result
         if node.values.keys() & {"evidence", "likelihood"} or ("value" in node.values and not is_computed):
             network.findings.append(name)
@@ -54,7 +57,16 @@ def _nodes(network: NetworkBuilder, blocks: list[braces.Block]) -> list[tuple[st
             classes[name] = node
         elif _setting(node, "kind") != "CONSTANT":
             nodes.append((name, node))
+        else:
+            network.annotations.passed_over.add(TEXT_BOXES)
     return nodes
+
+
+def _annotate(network: NetworkBuilder, name: str, node: braces.Block) -> None:
+    network.annotations.describe(name, node.prose("title"), node.prose("comment"))
+    network.annotations.place(name, node.inner("visual").words("center"))
+    if any(node.words("statecomments")) or ("states" in node.values and any(node.words("statetitles"))):
+        network.annotations.passed_over.add(STATE_TEXTS)
 
 
 def _with_inherited(

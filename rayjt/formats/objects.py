@@ -118,9 +118,14 @@ def from_pyagrum(network: Any) -> Model:
         raise InputError(f"Expected a pyAgrum BayesNet or MarkovRandomField, but this is a {kind}.")
     variables = [network.variable(node) for node in sorted(network.nodes())]
     states = {variable.name(): list(variable.labels()) for variable in variables}
-    if hasattr(network, "factor"):
-        return Model.markov(states, [full_factor(network.factor(scope)) for scope in network.factors()])
     builder = NetworkBuilder()
+    for variable in variables:
+        if variable.description() != variable.name():  # pyAgrum repeats the name where there is no description.
+            builder.annotations.describe(variable.name(), "", variable.description())
+    if hasattr(network, "factor"):
+        model = Model.markov(states, [full_factor(network.factor(scope)) for scope in network.factors()])
+        model.annotations = builder.annotations.build(model.name)
+        return model
     for variable, labels in states.items():
         builder.add_variable(variable, labels, 0)
     for child in states:
@@ -139,7 +144,9 @@ def to_pyagrum(model: Model) -> Any:
         check_conditional(model, "A pyAgrum BayesNet")
     network = gum.BayesNet(model.name) if model.directed else gum.MarkovRandomField(model.name)
     for variable, states in model.states.items():
-        network.add(gum.LabelizedVariable(variable, variable, list(states)))
+        network.add(
+            gum.LabelizedVariable(variable, model.annotations.descriptions.get(variable, variable), list(states))
+        )
     factors = table_factors(model, "pyAgrum")
     for variables, table in factors if model.directed else _merged(model, factors):
         if model.directed:

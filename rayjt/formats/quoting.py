@@ -1,7 +1,7 @@
 """Quoted labels in BIF, Hugin, Netica and GeNIe .dsl files.
 
 `unquote` turns each quotation into one word, so that a reader can split on blanks and brackets. A label that is
-not a bare word already becomes `"` and its bytes in hexadecimal, and `labels` turns it back.
+not a bare word already becomes `"` and its bytes in hexadecimal, and `labels` or `prose` turns it back.
 """
 
 import re
@@ -13,10 +13,13 @@ QUOTATION = r'"(?P<quoted>(?:[^"\\\n]++|\\(?s:.))*+)(?P<closed>")?'
 #: The comments of C++.
 SLASH_COMMENT = r"//[^\n]*|/\*(?s:.*?)(?:\*/|\Z)"
 
-_BARE = re.compile(r'[^\s{}()|,;="]+')
+_BARE = re.compile(r'[^\s{}()|,;="\\]+')
 #: A label between commas. The comma of an interval, such as (0, 40], is part of its label.
 _ITEM = re.compile(r"(?:[(\[]\s*+[^,;()\[\]]++,\s*+[^,;()\[\]]++[)\]\[]|[^,])++")
 _ESCAPE = re.compile(r'\\(["\\])|\\\n\s*')
+
+_PROSE_ESCAPE = re.compile(r'\\(["\\nrt])|\\\n\s*')
+_CONTROLS = {"n": "\n", "r": "\r", "t": "\t", None: ""}
 
 
 def unquote(text: str, pattern: re.Pattern[str]) -> str:
@@ -28,7 +31,7 @@ def unquote(text: str, pattern: re.Pattern[str]) -> str:
             return f" {line_ends}"
         if not match["closed"]:
             raise Malformed("A quotation is not closed. Is the file truncated?", line_at(text, match.start()))
-        label = _ESCAPE.sub(r"\1", match["quoted"]) if "\\" in match["quoted"] else match["quoted"]
+        label = match["quoted"]
         word = label if _BARE.fullmatch(label) else '"' + label.encode(errors="surrogateescape").hex()
         return f" {word} {line_ends}"
 
@@ -40,7 +43,19 @@ def labels(text: str) -> list[str]:
     words = text.replace(",", " ").split()
     if '"' not in text:
         return words
-    return [bytes.fromhex(word[1:]).decode(errors="surrogateescape") if word[0] == '"' else word for word in words]
+    return [_quoted(word, _ESCAPE) if word[0] == '"' else word for word in words]
+
+
+def prose(text: str) -> str:
+    """The text for people in a stretch of what `unquote` returned. Unlike a label, it may have escaped line breaks."""
+    if '"' not in text:
+        return text.strip()
+    return "".join([_quoted(word, _PROSE_ESCAPE) if word[0] == '"' else word for word in text.split()])
+
+
+def _quoted(word: str, escape: re.Pattern[str]) -> str:
+    text = bytes.fromhex(word[1:]).decode(errors="surrogateescape")
+    return escape.sub(lambda match: _CONTROLS.get(match[1], match[1]), text) if "\\" in text else text
 
 
 def listed_labels(text: str, count: int) -> list[str]:

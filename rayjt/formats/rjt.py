@@ -27,6 +27,7 @@ def write(model: Model) -> Iterator[bytes]:
         "scope_start": model.arrays.scope_start,
         "scopes": model.arrays.scopes,
         "values": model.arrays.values,
+        "annotations": model.annotations.to_dict(),
         "search": search and search._asdict(),
     }
     yield store.pack(KIND, VERSION, record)
@@ -58,6 +59,8 @@ def _model(record: dict[str, Any]) -> Model:
     if used != len(values):
         raise ValueError("entries left over")
     model = Model(states, factors, directed=bool(record["directed"]), name=str(record["name"]))
+    if annotations := record.get("annotations"):
+        model = model.with_annotations(**annotations)
     if search := record["search"]:
         forest = tuple(map(_merges, search.get("forest", ())))
         merges, as_given = None if forest else _merges(search["merges"]), bool(search.get("chains_as_given"))

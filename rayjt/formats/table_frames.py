@@ -1,6 +1,6 @@
 """Data frames of any library that Narwhals knows, as PyArrow columns."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import narwhals as nw
@@ -66,14 +66,21 @@ def place(row: int) -> str:
     return f"{SOURCE}, row {row + 1} (counting from 1)"
 
 
-def with_floats(frame: Any, opened: nw.DataFrame[Any], names: list[str], values: np.ndarray) -> Any:
-    """A new frame of `frame`'s kind, with a column added for each row of `values`, which it may go on sharing."""
+def with_columns(
+    frame: Any, opened: nw.DataFrame[Any], names: list[str], values: np.ndarray, texts: Mapping[str, pa.Array]
+) -> Any:
+    """A new frame of `frame`'s kind, with `texts` and a column for each row of `values`, which it may share."""
     if opened.implementation.is_pandas():
         # Narwhals would copy the numbers, one column at a time.
         pandas = nw.get_native_namespace(opened)
-        return pandas.concat([frame, pandas.DataFrame(values.T, frame.index, names, copy=False)], axis=1)
-    added = nw.from_dict(dict(zip(names, values)), backend=opened.implementation)
-    return as_given(frame, nw.concat([opened, added], how="horizontal"))
+        parts = [frame, pandas.DataFrame(values.T, frame.index, names, copy=False)]
+        if texts:
+            parts.append(pa.table(texts).to_pandas().set_axis(frame.index))
+        return pandas.concat(parts, axis=1)
+    added = [nw.from_dict(dict(zip(names, values)), backend=opened.implementation)]
+    if texts:
+        added.append(nw.from_arrow(pa.table(texts), backend=opened.implementation))
+    return as_given(frame, nw.concat([opened, *added], how="horizontal"))
 
 
 def as_given(frame: Any, joined: nw.DataFrame[Any]) -> Any:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from rayjt.formats.annotations import warn_of_loss
 from rayjt.formats.builder import ANOTHER_ORDER, MAX_AXES, sums_to_one, unsupported
 from rayjt.formats.numbers import Numbers, uncommented
 from rayjt.formats.source import Malformed, decode, excerpt, line_at
@@ -113,6 +114,7 @@ def write(model: Model) -> Iterator[str]:
     factors = table_factors(model, "UAI")
     if any(list(labels) != list(map(str, range(len(labels)))) for labels in (model.states, *model.states.values())):
         warn_about_input("UAI holds no names: variables and states are numbered from 0, in order.")
+    warn_of_loss(model.annotations, "UAI")
     sizes = " ".join(str(len(states)) for states in model.states.values())
     yield f"{'BAYES' if model.directed else 'MARKOV'}\n{len(model.states)}\n{sizes}\n{len(factors)}\n"
     for variables, _ in factors:

@@ -1,4 +1,4 @@
-"""GeNIe's and SMILE's XDSL. Variables and states go by their `id`; display names are decoration."""
+"""GeNIe's and SMILE's XDSL. Variables and states go by their `id`."""
 
 import json
 import re
@@ -7,7 +7,8 @@ from html import escape
 
 import numpy as np
 
-from rayjt.formats import markup, spelling, writing
+from rayjt.formats import markup, spelling, writing, xdsl_annotations
+from rayjt.formats.annotations import STATE_TEXTS
 from rayjt.formats.builder import NetworkBuilder, sums_to_one, unsupported
 from rayjt.formats.source import Malformed
 from rayjt.model.checks import ROW_TOLERANCE
@@ -38,6 +39,7 @@ def read(data: bytes) -> Model:
     network = NetworkBuilder()
     network.name = root.attributes.get("id", "")
     names = {_id(node): _add_variable(network, node) for node in nodes}
+    xdsl_annotations.add_extensions(network.annotations, root, names)
     has_blanks, agrum = " " in "".join(names), _agrum_version(data)
     for node in nodes:
         written = network.split_names(node.words("parents"), names, node.line) if has_blanks else node.words("parents")
@@ -77,7 +79,10 @@ def _add_variable(network: NetworkBuilder, node: markup.Element) -> str:
     if node.tag not in ("cpt", "deterministic", "noisymax"):
         refused = _UNSUPPORTED.get(node.tag, f"{node.tag} nodes")
         raise unsupported(refused, f"{_id(node)!r} is a <{node.tag}> node", node.line)
-    name, states = _id(node), list(map(_id, node.all("state")))
+    listed = node.all("state")
+    name, states = _id(node), list(map(_id, listed))
+    if any("label" in state.attributes for state in listed):
+        network.annotations.passed_over.add(STATE_TEXTS)
     for kept in node.all("property"):
         if kept.attributes.get("id") == spelling.TRUE_LABELS:
             try:
@@ -142,13 +147,9 @@ def write(model: Model) -> Iterator[str]:
                 f'<property id="{spelling.TRUE_LABELS}">{escape(json.dumps(replaced), quote=False)}</property>'
             )
         yield "\n      ".join([f'    <{tag} id="{ids[child]}">', *lines]) + f"\n    </{tag}>\n"
-    yield f'  </nodes>\n  <extensions>\n    <genie version="1.0" app="rayjt" name="{title}">\n'
-    for position, child in enumerate(order):
-        left, top = 20 + 140 * (position % 10), 20 + 90 * (position // 10)
-        look = '<interior color="e5f6f7" /><outline color="000080" /><font color="000000" name="Arial" size="8" />'
-        box = f"<position>{left} {top} {left + 100} {top + 50}</position>"
-        yield f'      <node id="{ids[child]}"><name>{escape(child)}</name>{look}{box}</node>\n'
-    yield "    </genie>\n  </extensions>\n</smile>\n"
+    yield "  </nodes>\n"
+    yield from xdsl_annotations.extensions(model.annotations, title, {child: ids[child] for child in order})
+    yield "</smile>\n"
 
 
 def _listed(tag: str, numbers: np.ndarray) -> str:

@@ -4,12 +4,13 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
+from rayjt.inference.joint_table import Joint
 from rayjt.inference.options import Options
 from rayjt.inference.pipeline import Pipeline
 from rayjt.inference.plan_report import PlanReport
 from rayjt.inference.posterior import Posterior
+from rayjt.inference.predict.request import Request
+from rayjt.inference.predict.summary import Summary
 from rayjt.inference.queries.counts import expected_counts
 from rayjt.inference.queries.joint import joint
 from rayjt.inference.queries.marginals import CALIBRATION, calibrate
@@ -71,13 +72,15 @@ class Calibrator:
         """
         return calibrate(self._pipeline, self._pipeline.findings(evidence), query)
 
-    def joint(self, variables: Sequence[str], evidence: Evidence | None = None) -> np.ndarray:
-        """The posterior over any variables, with an axis for each.
+    def joint(self, variables: str | Sequence[str], *more: Any, evidence: Evidence | None = None) -> Joint:
+        """The posterior over any variables, listed or given one by one, with an axis for each. Evidence comes last.
 
         >>> calibrator.joint(["lung", "bronc"], {"dysp": "yes"}).round(3).tolist()
         [[0.065, 0.038], [0.769, 0.128]]
         """
-        return joint(self._pipeline, self._pipeline.findings(evidence), variables)
+        if more and evidence is None and not isinstance(more[-1], str):
+            more, evidence = more[:-1], more[-1]
+        return joint(self._pipeline, self._pipeline.findings(evidence), variables, more)
 
     def expected_counts(self, evidence: Evidence | None = None) -> tuple[Factor, ...]:
         """The posterior over each factor's variables, in the order of `model.factors`.
@@ -124,16 +127,26 @@ class Calibrator:
         findings = self._pipeline.findings(evidence)
         return PlanReport(self._pipeline, findings, self._pipeline.plan(CALIBRATION, findings))
 
-    def predict(self, frame: Any, query: Sequence[str] | None = None, keep: Sequence[str] = ()) -> Any:
+    def predict(
+        self,
+        frame: Any,
+        query: Sequence[str] | None = None,
+        keep: Sequence[str] = (),
+        *,
+        most_probable: bool = False,
+        unknown: str = "error",
+    ) -> Any:
         """Score each row of a data frame, and return the same kind of frame with the results as new columns.
 
-        >>> import pyarrow
-        >>> calibrator.predict(pyarrow.table({"xray": ["yes", "no"]}), query=["lung"]).column_names
-        ['xray', 'log_evidence', 'P(lung=yes)', 'P(lung=no)']
-        """
-        from rayjt.inference.predict.frames import predict_frame
+        `most_probable` adds each variable's likeliest state. `unknown="unobserved"` passes over unknown labels.
 
-        return predict_frame(self.model, self._pipeline.options, self._scorer_for(), frame, query, keep)
+        >>> import pyarrow
+        >>> calibrator.predict(pyarrow.table({"xray": ["yes", "no"]}), ["lung"], most_probable=True).column_names
+        ['xray', 'log_evidence', 'P(lung=yes)', 'P(lung=no)', 'most_probable(lung)']
+        """
+        from rayjt.inference.predict.frames import ScoredFrame
+
+        return ScoredFrame(*self._scoring(), frame, Request(query, keep, most_probable, unknown)).with_results()
 
     def predict_file(
         self,
@@ -144,19 +157,52 @@ class Calibrator:
         format: str | None = None,
         encoding: str | None = None,
         sheet: str | None = None,
-    ) -> Any:
+        *,
+        most_probable: bool = False,
+        unknown: str = "error",
+    ) -> Summary:
         """`predict` from file to file, in bounded memory. `encoding` is that of text, and `sheet` is a workbook's.
+
+        It returns what `validate` does.
 
         >>> import pyarrow.csv
         >>> pyarrow.csv.write_csv(pyarrow.table({"xray": ["yes", "no"]}), "patients.csv")
-        >>> _ = calibrator.predict_file("patients.csv", "scored.csv", query=["lung"])
+        >>> calibrator.predict_file("patients.csv", "scored.csv", query=["lung"]).rows
+        2
         >>> pyarrow.csv.read_csv("scored.csv")["P(lung=yes)"].to_numpy().round(4).tolist()
         [0.4887, 0.0012]
         """
-        from rayjt.inference.predict.files import predict_file
+        from rayjt.formats.table_writer import choose_table_format
+        from rayjt.inference.predict.files import TableFile, predict_file
 
-        options, scorer_for = self._pipeline.options, self._scorer_for()
-        return predict_file(self.model, options, scorer_for, cases, output, query, keep, format, encoding, sheet)
+        request, table = Request(query, keep, most_probable, unknown), TableFile(cases, encoding, sheet)
+        return predict_file(*self._scoring(), request, table, output, choose_table_format(output, format))
+
+    def validate(
+        self,
+        cases: Any,
+        query: Sequence[str],
+        keep: Sequence[str] = (),
+        *,
+        unknown: str = "error",
+        encoding: str | None = None,
+        sheet: str | None = None,
+    ) -> Summary:
+        """How well each queried variable's own column is predicted from the others, in a frame or a file of any length.
+
+        >>> import pyarrow
+        >>> cases = pyarrow.table({"dysp": ["yes", "no", "no"], "bronc": ["yes", "no", "yes"]})
+        >>> bronc = calibrator.validate(cases, ["bronc"]).outcomes["bronc"]
+        >>> round(bronc.log_loss, 3), round(bronc.accuracy, 3), bronc.confusion.tolist()
+        (0.739, 0.667, [[1, 1], [0, 1]])
+        """
+        from rayjt.inference.predict.files import TableFile, predict_file
+        from rayjt.inference.predict.frames import ScoredFrame
+
+        request = Request(query, keep, unknown=unknown, validates=True)
+        if isinstance(cases, str | os.PathLike):
+            return predict_file(*self._scoring(), request, TableFile(cases, encoding, sheet), None, None)
+        return ScoredFrame(*self._scoring(), cases, request).validated()
 
     def with_model(self, model: Model) -> "Calibrator":
         """A calibrator for another model, with this one's options and workers.
@@ -193,8 +239,8 @@ class Calibrator:
     def __getstate__(self) -> dict[str, Any]:
         return {"_pipeline": self._pipeline, "_scorers": None}
 
-    def _scorer_for(self) -> Any:
+    def _scoring(self) -> tuple[Model, Options, Any]:
         from rayjt.inference.predict.scorer import Scorers
 
         self._scorers = self._scorers or Scorers(self._pipeline)
-        return self._scorers
+        return self.model, self._pipeline.options, self._scorers

@@ -65,7 +65,7 @@ def distinct_numbers(model: Model, variables: Iterable[str], what: str) -> tuple
     """The positions of variables that a user has listed, each once."""
     numbers: dict[int, None] = {}
     for variable in as_names(variables, what):
-        number = model.number(variable)
+        number = model.index[model.variable(variable)]
         if number in numbers:
             raise InputError(f"{what} names {variable!r} twice.")
         numbers[number] = None

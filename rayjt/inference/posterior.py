@@ -7,11 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from rayjt.formats.new_frames import new_frame
+from rayjt.inference.joint_table import Joint
 from rayjt.inference.pipeline import Pipeline
 from rayjt.inference.plan_report import PlanReport, trees_of
 from rayjt.inference.queries.joint import joint
 from rayjt.inference.tree import JunctionTree
-from rayjt.model.errors import InputError
+from rayjt.model.errors import InputError, UnknownKey
 from rayjt.model.network import Model
 from rayjt.plan.divide.schedule import DISTRIBUTE
 from rayjt.plan.plan import Plan
@@ -41,17 +43,20 @@ class Marginals(Mapping[str, np.ndarray]):
         beliefs.flags.writeable = False
 
     def __getitem__(self, variable: str) -> np.ndarray:
-        if variable not in self._places:
-            self._model.number(variable)
-            raise InputError(f"This posterior has no marginal of {variable!r}, which was not in its query.")
-        place = self._places[variable]
+        place = self._places[variable if variable in self._places else self._displayed(variable)]
         return self._beliefs[self._starts[place] : self._starts[place + 1]]
 
     def __contains__(self, variable: object) -> bool:
-        return variable in self._places
+        if variable in self._places:
+            return True
+        try:  # Not by way of `_displayed`, whose search for a likely name is slow.
+            is_other = isinstance(variable, str) and variable not in self._model.index
+            return is_other and self._model.annotations.variable_displayed_as(str(variable)) in self._places
+        except InputError:
+            return False
 
     def get(self, variable: str, default: Any = None) -> Any:
-        return self[variable] if variable in self._places else default
+        return self[variable] if variable in self else default  # noqa: SIM401
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._places)
@@ -62,9 +67,19 @@ class Marginals(Mapping[str, np.ndarray]):
     def __repr__(self) -> str:
         return repr(dict(self))
 
+    def _displayed(self, name: str) -> str:
+        try:
+            variable = self._model.variable(name)
+        except InputError as error:
+            raise UnknownKey(str(error)) from None
+        if variable not in self._places:
+            raise UnknownKey(f"This posterior has no marginal of {variable!r}, which was not in its query.")
+        return variable
 
-class Posterior:
-    """The marginals under some evidence. It never changes, and outlives its calibrator.
+
+class Posterior(Mapping[str, dict[str, float]]):
+    """The marginals under some evidence, as `{variable: {state: probability}}`. It never changes, and outlives its
+    calibrator.
 
     >>> posterior = Calibrator(load("example:asia")).calibrate({"xray": "yes"})
     >>> round(posterior["tub"]["yes"], 4), round(posterior.log_evidence, 4)
@@ -102,11 +117,25 @@ class Posterior:
         return self._marginals
 
     def __getitem__(self, variable: str) -> dict[str, float]:
-        probabilities = self.marginals[variable].tolist()
-        return dict(zip(self.model.states[variable], probabilities))
+        probabilities, model = self.marginals[variable].tolist(), self._pipeline.model
+        return dict(zip(model.states.get(variable) or model.states[model.variable(variable)], probabilities))
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.marginals)
+
+    def __len__(self) -> int:
+        return len(self.marginals)
+
+    def __contains__(self, variable: object) -> bool:
+        return variable in self.marginals
+
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, Posterior) and other.log_evidence != self.log_evidence:
+            return False
+        return super().__eq__(other)
+
+    def __hash__(self) -> int:
+        return hash(self.log_evidence)
 
     @property
     def model(self) -> Model:
@@ -129,14 +158,14 @@ class Posterior:
         actors = len({span.actor for span in timeline})
         return Run(engine, cliques, actors, waves, restarts, seconds, list(timeline))
 
-    def joint(self, *variables: str) -> np.ndarray:
-        """The posterior over any variables, in one clique or not, with an axis for each.
+    def joint(self, variables: str | Sequence[str] = (), *more: str) -> Joint:
+        """The posterior over any variables, listed or given one by one, with an axis for each.
 
         >>> calibrator.calibrate({"dysp": "yes"}).joint("lung", "bronc").round(3).tolist()
         [[0.065, 0.038], [0.769, 0.128]]
         """
         with self._pipeline.lasting() as pipeline:
-            return joint(pipeline, self._findings, variables)
+            return joint(pipeline, self._findings, variables, more)
 
     @property
     def tree(self) -> JunctionTree:
@@ -156,9 +185,30 @@ class Posterior:
         ['model', 'directed', 'evidence', 'log_evidence', 'marginals', 'run']
         """
         run = {name: value for name, value in vars(self.run).items() if name != "timeline"}
-        marginals = {variable: self[variable] for variable in self}
         known = {"model": self.model.name, "directed": self.model.directed, "evidence": self.evidence}
-        return known | {"log_evidence": self.log_evidence, "marginals": marginals, "run": run}
+        record = known | {"log_evidence": self.log_evidence, "marginals": dict(self), "run": run}
+        display_names = self.model.annotations.display_names
+        return record | {"display_names": dict(display_names)} if display_names else record
+
+    def to_frame(self, library: str = "pandas") -> Any:
+        """A data frame of "pandas", "polars" or "pyarrow", with a row for each state of each variable.
+
+        A model that has display names adds a column of them.
+
+        >>> calibrator.calibrate({"xray": "yes"}, query=["lung"]).to_frame().round(3)
+          variable state  probability
+        0     lung   yes        0.489
+        1     lung    no        0.511
+        """
+        states, display_names = self.model.states, self.model.annotations.display_names
+        columns: dict[str, Any] = {
+            "variable": [variable for variable in self for _ in states[variable]],
+            "state": [state for variable in self for state in states[variable]],
+            "probability": np.concatenate([np.empty(0), *self.marginals.values()]),
+        }
+        if display_names:
+            columns["display_name"] = [display_names.get(variable, variable) for variable in columns["variable"]]
+        return new_frame(columns, library)
 
     def plot(self, variables: Sequence[str] | None = None) -> Any:
         """A matplotlib figure of the marginals.

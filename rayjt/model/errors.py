@@ -18,6 +18,13 @@ class InputError(Error, ValueError):
     exit_status = 2
 
 
+class UnknownKey(InputError, KeyError):
+    """A variable or a state that a result does not have. Code written for any mapping expects a `KeyError`."""
+
+    def __str__(self) -> str:
+        return str(self.args[0])  # A KeyError would put it in quotes.
+
+
 class ImpossibleEvidence(Error):
     """The evidence has probability zero under the model."""
 

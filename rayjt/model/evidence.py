@@ -82,7 +82,8 @@ class Encoder:
         return states, dict(sorted(weights.items()))
 
     def _variable(self, name: str) -> tuple[int, dict[str, int], Labels]:
-        if name not in self._known:
+        # Only a variable's own name is kept: `encode` would not notice one that was named in two ways.
+        if name not in self._known and (name := self._model.variable(name)) not in self._known:
             number = self._model.number(name)
             labels = Labels(name, self._model.states[name])
             self._known[name] = number, labels.exact, labels

@@ -1,5 +1,6 @@
 """Discrete Bayesian and Markov networks."""
 
+import copy
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import pairwise
 from types import MappingProxyType
@@ -9,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from rayjt.forking import lazy
+from rayjt.model.annotations import NO_ANNOTATIONS, Annotations
 from rayjt.model.arrays import Arrays
 from rayjt.model.checks import Checks, InvalidModel, fault, is_conditional, row_sums
 from rayjt.model.errors import InputError, suggest
@@ -16,6 +18,7 @@ from rayjt.model.factors import Factor, GateFactor, NoisyMax
 from rayjt.model.labelled import LabelFault, in_state_order
 from rayjt.model.labels import Labels
 from rayjt.model.rules import Rule
+from rayjt.report.text import one_line
 
 _COUNT = int | np.integer
 _SETS = (set, frozenset)
@@ -43,6 +46,9 @@ class Model:
 
     The constructor takes the tables as they are. `directed` says that each variable is the last of exactly one factor.
     """
+
+    #: Display names, descriptions and positions.
+    annotations: Annotations = NO_ANNOTATIONS
 
     def __init__(
         self, states: Mapping[str, Iterable[str] | int], factors: Factors, *, directed: bool = False, name: str = ""
@@ -141,8 +147,11 @@ class Model:
         if not hasattr(interventions, "items"):
             raise InputError(f"Interventions are given as a dict, {{variable: state}}, not as {interventions!r}.")
         factors = {}
-        for variable, state in interventions.items():
-            number, labels = self._factor_number(str(variable)), Labels(str(variable), self._labels[str(variable)])
+        for name, state in interventions.items():
+            variable = self.variable(str(name))
+            number, labels = self._factor_number(variable), Labels(variable, self._labels[variable])
+            if number in factors:
+                raise InputError(f"The interventions name {variable!r} twice.")
             if (code := labels.code(state)) < 0:
                 raise InputError(f"Cannot intervene: {labels.explain(state)}")
             factors[number] = [labels.variable], np.arange(len(labels.states)) == code
@@ -155,6 +164,17 @@ class Model:
         ('asia', 'tub')
         """
         return self.factor(self._factor_number(child))
+
+    def with_annotations(self, **parts: Any) -> "Model":
+        """This model with more `display_names`, `descriptions`, `positions` or `sizes`, each a dict by variable in
+        which None takes one away, or with the network's `title` or `description`.
+
+        >>> load("example:asia").with_annotations(display_names={"tub": "Tuberculosis"}).variable("Tuberculosis")
+        'tub'
+        """
+        model = copy.copy(self)
+        model.annotations = self.annotations.updated(parts, self.variable)
+        return model
 
     @property
     def states(self) -> Mapping[str, tuple[str, ...]]:
@@ -176,10 +196,20 @@ class Model:
         """Whether this is a Bayesian network whose every row sums to one, which a UAI file does not promise."""
         return self.directed and bool(np.all(np.abs(row_sums(self.arrays)[0] - 1) < 1e-12))
 
+    def variable(self, name: str) -> str:
+        """The variable that has this name or, failing that, this display name."""
+        if isinstance(name, str):
+            if name in self.index:
+                return name
+            if (variable := self.annotations.variable_displayed_as(name)) is not None:
+                return variable
+        known = [*self.variables, *map(one_line, self.annotations.display_names.values())]
+        raise InputError(f"Unknown variable {name!r}. {suggest(name, known)}")
+
     def number(self, variable: str) -> int:
-        """The position of a variable."""
+        """The position of a variable, given by its own name."""
         if not isinstance(variable, str) or variable not in self.index:
-            raise InputError(f"Unknown variable {variable!r}. {suggest(variable, self.index)}")
+            raise InputError(f"Here a variable goes by its own name: {self.variable(variable)!r}, not {variable!r}.")
         return self.index[variable]
 
     def factor(self, number: int) -> Factor:
@@ -197,14 +227,14 @@ class Model:
         return self.directed == other.directed and self.arrays.has_shapes_of(other.arrays)
 
     def to_dict(self) -> dict[str, Any]:
-        """The variables and the factors' scopes as plain values.
+        """The variables, the factors' scopes and any annotations, as plain values.
 
         >>> load("example:asia").to_dict()["scopes"][:2]
         [['asia'], ['asia', 'tub']]
         """
         states = {variable: list(labels) for variable, labels in self._labels.items()}
         sizes = {"states": states, "scopes": list(map(list, self._scopes)), "entries": len(self.arrays.values)}
-        return {"name": self.name, "directed": self.directed, **sizes}
+        return {"name": self.name, "directed": self.directed, **sizes, **self.annotations.to_dict()}
 
     def plot(self) -> Any:
         """A matplotlib figure of the graph.
@@ -266,7 +296,7 @@ class Model:
 
     def _factor_number(self, key: Any) -> int:
         if self.directed and isinstance(key, str):
-            return self._factor_of_child[self.variables[self.number(key)]]
+            return self._factor_of_child[self.variable(key)]
         if isinstance(key, bool) or not (isinstance(key, _COUNT) and 0 <= key < self.arrays.factor_count):
             places = f"its place in model.factors, from 0 to {self.arrays.factor_count - 1}"
             raise InputError(f"A table is named by {'its child or ' * self.directed}{places}, not by {key!r}.")
@@ -275,6 +305,7 @@ class Model:
     def _rebuilt(self, replaced: Mapping[int, tuple[Sequence[str], Table]]) -> "Model":
         factors = [replaced.get(number, factor) for number, factor in enumerate(self.factors)]
         model = Model(self._labels, factors, directed=self.directed, name=self.name)
+        model.annotations = self.annotations
         if self.is_normalised:
             model._normalise_rows()
         return model

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from rayjt.report.text import amount, counted, duration, exponential, format_size, listed, probability
+from rayjt.report.text import amount, counted, duration, exponential, format_size, listed, probability, titled
 
 Record = Mapping[str, Any]
 Facts = list[tuple[str, str]]
@@ -102,7 +102,7 @@ def variable_table(model: Record) -> Table:
     relatives = "parents" if model["directed"] else "neighbours"
     rows = [
         [
-            name,
+            titled(name, model.get("display_names", {})),
             "gate, " * about.get("gate", False) + amount(about["entries"]),
             listed(about[relatives], 32),
             ", ".join(about["states"]),

@@ -5,6 +5,7 @@ from rayjt.report.facts import Record
 from rayjt.report.markup import Content, tag
 
 _MOST_CARDS = 24
+_MOST_JOINT_ROWS = 32
 
 
 def model_html(model: Record) -> str:
@@ -22,6 +23,10 @@ def posterior_html(posterior: Record) -> str:
     remark = f"Showing {_MOST_CARDS} of {len(variables):,} variables." if len(variables) > _MOST_CARDS else ""
     cards = blocks.marginal_cards(posterior, variables[:_MOST_CARDS])
     return _view(blocks.tiles(facts.posterior_facts(posterior)), cards, blocks.note(remark))
+
+
+def joint_html(joint: Record) -> str:
+    return _view(blocks.table(facts.joint_table(joint, _MOST_JOINT_ROWS)))
 
 
 def learning_html(result: Record) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from rayjt.report import facts, fits
 from rayjt.report.facts import Facts, Record, Table
-from rayjt.report.text import bar, columns, counted, duration, exponential, printable, probability
+from rayjt.report.text import bar, columns, counted, duration, exponential, printable, probability, titled
 
 
 def model_lines(model: Record) -> Iterator[str]:
@@ -27,7 +27,10 @@ def posterior_lines(posterior: Record) -> Iterator[str]:
 
 
 def explanation_lines(explanation: Record, evidence: Record, directed: bool = True) -> Iterator[str]:
-    rows = [(v, state, facts.evidence_kind(evidence, v)) for v, state in explanation["assignment"].items()]
+    names = explanation.get("display_names", {})
+    rows = [
+        (titled(v, names), state, facts.evidence_kind(evidence, v)) for v, state in explanation["assignment"].items()
+    ]
     yield from columns(("Variable", "State", ""), rows, "<<<")
     yield ""
     yield _log_line("P(assignment, evidence)" if directed else "weight", explanation["log_probability"])
@@ -73,7 +76,7 @@ def scaling_lines(scaling: Record) -> Iterator[str]:
 def _marginal_rows(posterior: Record) -> Iterator[tuple[str, ...]]:
     for variable, chances in posterior["marginals"].items():
         kind = facts.evidence_kind(posterior["evidence"], variable)
-        title = variable
+        title = titled(variable, posterior.get("display_names", {}))
         for state, chance in chances.items():
             if kind != "observed" or chance:
                 remark = kind if kind == "observed" else f"{bar(chance):20}  {kind if title else ''}".rstrip()

@@ -4,7 +4,7 @@ import itertools
 import math
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _WIDEST_COLUMN = 48
@@ -14,6 +14,16 @@ _EIGHTHS = " ▏▎▍▌▋▊▉"
 def printable(label: str) -> str:
     """The label with control characters spelled out, so that it cannot move the cursor or recolour a terminal."""
     return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], label)
+
+
+def one_line(text: str) -> str:
+    """Text with each line break or run of blanks as one space."""
+    return " ".join(text.split())
+
+
+def titled(variable: str, display_names: Mapping[str, str]) -> str:
+    """A variable's display name with its own name after it, or that alone."""
+    return f"{one_line(display_names[variable])} ({variable})" if variable in display_names else variable
 
 
 def shortened(label: str, most: int) -> str:

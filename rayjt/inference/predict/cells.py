@@ -31,10 +31,11 @@ def state_codes(
     cells_at: Callable[[int], pa.Array | pa.ChunkedArray],
     rows: int,
     place: Callable[[int], str],
+    is_strict: bool = True,
 ) -> tuple[np.ndarray, Counter[str]]:
     """The codes of a table's evidence, shaped (columns, rows), and how often words such as NA were read as missing.
 
-    The error for unknown states names the first.
+    The error for unknown states names the first. Unless `is_strict`, they are left as `UNKNOWN`.
     """
     missing_words: Counter[str] = Counter()
     codes = np.empty((len(evidence), rows), np.int32)
@@ -44,7 +45,7 @@ def state_codes(
             _fill(out, cells, column.labels, missing_words)
         except pa.ArrowException:
             raise InputError(f"{place(0)}, column {column.name!r}: a cell of {cells.type} is not a state.") from None
-    if codes.size and codes.min() == UNKNOWN:
+    if is_strict and codes.size and codes.min() == UNKNOWN:
         row, number = divmod(int(np.argmin(codes.T)), len(evidence))
         position, name, labels = evidence[number]
         raise InputError(f"{place(row)}, column {name!r}: {labels.explain(cells_at(position)[row].as_py())}")

@@ -1,6 +1,6 @@
 """Which columns of a table of cases are evidence, and what the result's columns are called."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -10,31 +10,32 @@ from rayjt.inference.predict.slips import first_slip
 from rayjt.model.errors import InputError, suggest, warn_about_input
 from rayjt.model.labels import folded
 from rayjt.model.network import Model
-from rayjt.report.text import listed, shortened
+from rayjt.report.text import listed, one_line, shortened
 
 
 class Columns(NamedTuple):
-    """`evidence` maps a column's position to its variable. `results` names the columns to add."""
+    """`evidence` and `outcomes` map a column's position to its variable. `results` names the numbers to add."""
 
     evidence: dict[int, str]
     query: tuple[str, ...]
     results: list[str]
+    outcomes: dict[int, str]
 
 
 def match_columns(
     model: Model, names: Sequence[str], query: Iterable[str] | None, keep: Iterable[str], source: str
 ) -> Columns:
     """Match a table's header to the model's variables, and refuse one that may not mean what it seems to."""
-    named = tuple(dict.fromkeys(as_names(() if query is None else query, "The query")))
-    for variable in named:
-        model.number(variable)
+    named = tuple(dict.fromkeys(map(model.variable, as_names(() if query is None else query, "The query"))))
     kept = _kept_columns([str(name) for name in as_names(keep, "keep")], names, source)
     free = {position: name for position, name in enumerate(names) if position not in kept}
-    matched = _matches(free, model.states, source)
-    taken = {*matched.values(), *(names[position] for position in kept)}
+    matched = _matches(free, model, source)
+    held_back = _held_back(model, {position: names[position] for position in sorted(kept)}, set(matched.values()))
+    taken = {*matched.values(), *held_back.values()}
     absent = [variable for variable in model.states if variable not in taken]
     unused = [name for position, name in free.items() if position not in matched]
-    if slip := first_slip(unused, absent):
+    display_names = model.annotations.display_names
+    if slip := first_slip(unused, [*(display_names[v] for v in absent if v in display_names), *absent]):
         raise _unclear(source, slip[0], f"nearly matches the variable {slip[1]!r}, which has no column")
     if not matched:
         raise InputError(
@@ -43,14 +44,25 @@ def match_columns(
         )
     shown = tuple(model.states) if query is None else named
     results = ["log_evidence", *(f"P({v}={state})" for v in shown for state in model.states[v])]
-    check_names(results, "The result")
-    if clash := set(names).intersection(results):
-        raise InputError(f"{source} already has a column {min(clash)!r}, which the result needs. Rename or drop it.")
+    check_results(names, results, source)
     if absent and any(unused):
         shown_columns = _first_few(filter(None, unused))
         warn_about_input(f"Passed through, and not used as evidence, since no variable has the name: {shown_columns}.")
-    asked = set(named)
-    return Columns({position: v for position, v in sorted(matched.items()) if v not in asked}, shown, results)
+    asked, is_shown = set(named), set(shown).__contains__
+    evidence = {position: v for position, v in sorted(matched.items()) if v not in asked}
+    outcomes = {at: v for at, v in sorted((matched | held_back).items()) if at not in evidence and is_shown(v)}
+    return Columns(evidence, shown, results, outcomes)
+
+
+def check_results(names: Sequence[str], results: Sequence[str], source: str) -> None:
+    """Refuse to add columns whose names would not be their own."""
+    check_names(results, "The result")
+    if clash := set(names).intersection(results):
+        raise InputError(f"{source} already has a column {min(clash)!r}, which the result needs. Rename or drop it.")
+
+
+def names_a_variable(model: Model, name: str) -> bool:
+    return _loosely(name) in map(_loosely, (*model.states, *model.annotations.display_names.values()))
 
 
 def _kept_columns(keep: Sequence[str], names: Sequence[str], source: str) -> set[int]:
@@ -66,26 +78,48 @@ def _kept_columns(keep: Sequence[str], names: Sequence[str], source: str) -> set
     return kept
 
 
-def _matches(columns: Mapping[int, str], variables: Collection[str], source: str) -> dict[int, str]:
-    """Exact names first; then, for variables that still have no column, names that differ in case or spaces."""
-    matched = {position: name for position, name in columns.items() if name in variables}
-    if len(matched) in (len(columns), len(variables)):
+def _held_back(model: Model, kept: Mapping[int, str], matched: Collection[str]) -> dict[int, str]:
+    """The variable that each kept column is named after exactly, where that has no other column."""
+    if not kept:
+        return {}
+    display_names = model.annotations.display_names
+    sharing = Counter(display_names.values())
+    variable_of = {name: v for v, name in display_names.items() if sharing[name] == 1} | {v: v for v in model.states}
+    own_names_last = sorted(kept, key=lambda position: kept[position] in model.states)
+    position_of = {
+        variable_of[kept[position]]: position for position in own_names_last if kept[position] in variable_of
+    }
+    return {position: variable for variable, position in position_of.items() if variable not in matched}
+
+
+def _matches(columns: Mapping[int, str], model: Model, source: str) -> dict[int, str]:
+    """Exact names first. Then, for variables that still have no column: names that differ in case or spaces, exact
+    display names, and display names that differ so."""
+    matched = {position: name for position, name in columns.items() if name in model.states}
+    if len(matched) in (len(columns), len(model.states)):
         return matched
-    taken = set(matched.values())
-    by_folded_name = defaultdict(list)
-    for variable in variables:
-        by_folded_name[folded(variable)].append(variable)
-    claimed: dict[str, str] = {}
-    for position, name in columns.items():
-        alike = by_folded_name.get(folded(name), [])
-        if position in matched or taken.issuperset(alike):
-            continue
-        if len(alike) > 1:
-            raise _unclear(source, name, f"could be the variable {' or '.join(map(repr, alike))}")
-        if claimed.setdefault(alike[0], name) != name:
-            raise _unclear(source, name, f"and column {claimed[alike[0]]!r} both match the variable {alike[0]!r}")
-        matched[position] = alike[0]
+    unmatched = {position: name for position, name in columns.items() if position not in matched}
+    own_names, display_names = dict(zip(model.states, model.states)), model.annotations.display_names
+    for names, key in ((own_names, folded), (display_names, one_line), (display_names, _loosely)):
+        by_key, taken, claimed = defaultdict(list), set(matched.values()), dict[str, str]()
+        for variable, name in names.items():
+            by_key[key(name)].append(variable)
+        for position, name in list(unmatched.items()) if names else ():
+            if not (alike := by_key.get(key(name))):
+                continue
+            del unmatched[position]
+            if taken.issuperset(alike):
+                continue
+            if len(alike) > 1:
+                raise _unclear(source, name, f"could be the variable {' or '.join(map(repr, alike[:8]))}")
+            if claimed.setdefault(alike[0], name) != name:
+                raise _unclear(source, name, f"and column {claimed[alike[0]]!r} both match the variable {alike[0]!r}")
+            matched[position] = alike[0]
     return matched
+
+
+def _loosely(name: str) -> str:
+    return folded(one_line(name))
 
 
 def _unclear(source: str, name: str, cause: str) -> InputError:

@@ -1,7 +1,8 @@
 """Score a table of cases from file to file in bounded memory."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections import deque
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
 
@@ -11,13 +12,13 @@ import pyarrow as pa
 from rayjt.formats.atomic import AnyPath
 from rayjt.formats.table import open_table
 from rayjt.formats.table_chunks import Chunk, TableReader
-from rayjt.formats.table_writer import Piece, TableFormat, choose_table_format, encode, write_pieces
+from rayjt.formats.table_writer import Piece, TableFormat, encode, write_pieces
 from rayjt.inference.options import Options
-from rayjt.inference.predict.cells import EvidenceColumn, evidence_columns, state_codes
 from rayjt.inference.predict.chunks import STAGE, Scorer, ScorerFor, chunk_rows, rows_in_memory, score_spread
-from rayjt.inference.predict.columns import match_columns
-from rayjt.inference.predict.notes import RowCounts
 from rayjt.inference.predict.repeats import score_distinct
+from rayjt.inference.predict.request import Request
+from rayjt.inference.predict.rows import Prediction, count_impossible
+from rayjt.inference.predict.summary import Summary
 from rayjt.model.network import Model
 from rayjt.report.progress import Progress
 from rayjt.runtime.machine import usable_cores
@@ -36,14 +37,23 @@ _COSTLY = 30
 _FEW_THREADS = 4
 
 
+class TableFile(NamedTuple):
+    path: AnyPath
+    encoding: str | None
+    sheet: str | None
+
+
 class _FileJob(NamedTuple):
     """All that a worker needs to turn a chunk of the input into a piece of the output."""
 
-    evidence: list[EvidenceColumn]
+    prediction: Prediction
     scorer: Scorer
     schema: pa.Schema
-    results: int
-    table_format: TableFormat
+    table_format: TableFormat | None
+
+    @property
+    def results(self) -> int:
+        return len(self.prediction.numbers)
 
     @property
     def width(self) -> int:
@@ -54,31 +64,40 @@ class _FileJob(NamedTuple):
     def is_costly(self) -> bool:
         return bool(self.scorer.seconds_per_row > _COSTLY * self.width * _SECONDS_PER_CELL)
 
+    def encoded(self, columns: list[pa.Array]) -> Piece:
+        return (
+            encode(pa.Table.from_arrays(columns, schema=self.schema), self.table_format) if self.table_format else b""
+        )
+
 
 def predict_file(
     model: Model,
     options: Options,
     scorer_for: ScorerFor,
-    cases: AnyPath,
+    request: Request,
+    cases: TableFile,
     output: AnyPath | None,
-    query: Iterable[str] | None = None,
-    keep: Iterable[str] = (),
-    format: str | None = None,
-    encoding: str | None = None,
-    sheet: str | None = None,
-) -> None:
-    """Score a table of any length into `output`, or to standard output if that is None."""
-    table_format = choose_table_format(output, format)
-    with open_table(cases, encoding, sheet) as reader:
-        names = reader.schema.names
-        columns = match_columns(model, names, query, keep, os.fspath(cases))
-        evidence = evidence_columns(model, names, columns.evidence)
-        scorer = scorer_for(list(columns.evidence.values()), columns.query, reader.expected_rows())
-        fields = [*reader.schema, *(pa.field(name, pa.float64()) for name in columns.results)]
-        job = _FileJob(evidence, scorer, pa.schema(fields, reader.schema.metadata), len(columns.results), table_format)
+    table_format: TableFormat | None,
+) -> Summary:
+    """Score a table of any length into `output`, or to standard output if that is None. With no format, only sum up."""
+    summary = Summary()
+    with open_table(*cases) as reader:
+        prediction = Prediction(model, reader.schema.names, request, os.fspath(cases.path))
+        observed = [column.labels.variable for column in prediction.evidence]
+        scorer = scorer_for(observed, prediction.query, reader.expected_rows())
+        numbers = (pa.field(name, pa.float64()) for name in prediction.numbers)
+        choices = (pa.field(name, pa.string()) for name in prediction.choices)
+        schema = pa.schema([*reader.schema, *numbers, *choices], reader.schema.metadata)
+        job = _FileJob(prediction, scorer, schema, table_format)
+        # A table with no rows still has its outcomes.
+        summary.outcomes = prediction.validate(reader.schema.empty_table().column, np.empty((job.results, 0)))
         with _file_pool(job, options.ray, options.workers) as pool:
-            pieces = _pieces(job, reader, pool, options.progress)
-            write_pieces(pieces, job.schema, table_format, output, reader.files)
+            pieces = _pieces(job, reader, pool, options.progress, summary)
+            if table_format:
+                write_pieces(pieces, schema, table_format, output, reader.files)
+            else:
+                deque(pieces, maxlen=0)
+    return summary
 
 
 def _file_pool(job: _FileJob, ray: str | None, workers: int | None) -> Pool:
@@ -88,8 +107,10 @@ def _file_pool(job: _FileJob, ray: str | None, workers: int | None) -> Pool:
     return Pool(ray, workers)
 
 
-def _pieces(job: _FileJob, reader: TableReader, pool: Pool, progress: Progress | None) -> Iterator[Piece]:
-    total = RowCounts()
+def _pieces(
+    job: _FileJob, reader: TableReader, pool: Pool, progress: Progress | None, total: Summary
+) -> Iterator[Piece]:
+    """The output, a chunk at a time. `total` grows as they are made."""
 
     def show(more: int) -> None:
         if progress:
@@ -97,7 +118,7 @@ def _pieces(job: _FileJob, reader: TableReader, pool: Pool, progress: Progress |
 
     width, arithmetic = job.width, job.scorer.seconds_per_row
     seconds = reader.expected_rows() * (arithmetic + width * _SECONDS_PER_CELL) / pool.workers
-    scored: Iterator[tuple[Piece, RowCounts]]
+    scored: Iterator[tuple[Piece, Summary]]
     if job.is_costly:
         # Long chunks find more repeats; their distinct cases are then dealt out a few at a time.
         spread = partial(score_spread, pool, job.scorer, job.results, show, seconds)
@@ -111,11 +132,11 @@ def _pieces(job: _FileJob, reader: TableReader, pool: Pool, progress: Progress |
     total.warn()
 
 
-def _score_chunk(job: _FileJob, chunk: Chunk, score: Score | None = None) -> tuple[Piece, RowCounts]:
-    cases = chunk.read()
+def _score_chunk(job: _FileJob, chunk: Chunk, score: Score | None = None) -> tuple[Piece, Summary]:
+    cases, prediction = chunk.read(), job.prediction
     if not len(cases):
-        return encode(job.schema.empty_table(), job.table_format), RowCounts()
-    codes, missing_words = state_codes(job.evidence, cases.column, len(cases), chunk.place)
+        return job.encoded(job.schema.empty_table().columns), Summary()
+    codes, summary = prediction.read(cases.column, len(cases), chunk.place)
     scores = score_distinct(score or job.scorer, codes, job.scorer.seconds_per_row, job.results)
-    table = pa.Table.from_arrays([*cases.columns, *map(pa.array, scores)], schema=job.schema)
-    return encode(table, job.table_format), RowCounts.of(codes, scores, missing_words)
+    summary.impossible, summary.outcomes = count_impossible(scores), prediction.validate(cases.column, scores)
+    return job.encoded([*cases.columns, *map(pa.array, scores), *prediction.chosen_states(scores)]), summary

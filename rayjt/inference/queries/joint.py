@@ -3,9 +3,11 @@
 import functools
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
+from rayjt.inference.joint_table import Joint, labelled
 from rayjt.inference.options import distinct_numbers
 from rayjt.inference.pipeline import Pipeline
 from rayjt.model.errors import InputError
@@ -18,14 +20,17 @@ _BYTES_AN_ENTRY = 64
 _MOST_AXES = 64
 
 
-def joint(pipeline: Pipeline, findings: Findings, variables: Sequence[str]) -> np.ndarray:
-    scope = distinct_numbers(pipeline.model, variables, "The joint")
+def joint(pipeline: Pipeline, findings: Findings, variables: Any, more: Sequence[str] = ()) -> Joint:
+    """`variables` is a list of them, or else the first, and then `more` has the rest."""
+    model = pipeline.model
+    scope = distinct_numbers(model, (variables, *more) if more else variables, "The joint")
     if not scope:
         raise InputError("A joint needs at least one variable.")
     shape = _checked_shape(pipeline, scope)
     query = Query(scopes=(scope,), wanted=scope)
     table = _by_conditioning(pipeline, query, findings, shape)
-    return (pipeline.run(query, findings).values if table is None else table).reshape(shape)
+    table = pipeline.run(query, findings).values if table is None else table
+    return labelled(table.reshape(shape), model.variables, model.states, scope)
 
 
 def _checked_shape(pipeline: Pipeline, scope: Sequence[int]) -> tuple[int, ...]:

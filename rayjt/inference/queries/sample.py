@@ -35,7 +35,8 @@ class Samples:
         self._model, self.variables, self.codes = model, model.variables, codes
 
     def __getitem__(self, variable: str) -> np.ndarray:
-        codes = self.codes[self._model.number(variable)]
+        variable = self._model.variable(variable)
+        codes = self.codes[self._model.index[variable]]
         return np.array(self._model.states[variable], object)[codes]  # type: ignore[no-any-return]
 
     def __len__(self) -> int:
