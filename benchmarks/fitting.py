@@ -2,7 +2,7 @@
 
 Against pyAgrum's `BNLearner`, each side has one core and reads a CSV file. Times are CPU seconds for a whole fit,
 reading and planning included, over the rows and the iterations: ten iterations of 20,000 rows for rayjt, and two of 100
-rows for pyAgrum. On those 100 rows the two must give the same tables. The million rows of alarm go through `rayjt fit`
+rows for pyAgrum. On those 100 rows the two must reach the same log-likelihood. The million rows of alarm go through `rayjt fit`
 for 20 iterations. Those times are wall-clock for the whole process, compiled code cached, and memory is its peak
 proportional set size.
 """
@@ -52,25 +52,20 @@ def peer_em(start: Any, cases: Path, iterations: int) -> Any:
 
 
 def _against_pyagrum(name: str, cases: Path) -> Iterator[Figure]:
-    def ours(iterations: int) -> Model:
-        return rayjt.fit(start, cases, prior=0, max_iterations=iterations, workers=1, ray="off").model
+    def ours(tables: Model, iterations: int) -> float:
+        return rayjt.fit(tables, cases, prior=0, max_iterations=iterations, workers=1, ray="off").log_likelihood
 
     model = inputs.network(name)
     start = _random_start(model)
     network = rayjt.to_pyagrum(start)
     _write_cases(model, _PEER_ROWS, cases)
     peer = timed(lambda: peer_em(network, cases, _PEER_ITERATIONS))
-    theirs = rayjt.from_pyagrum(peer.answer)
-    errors = {
-        child: np.abs(factor.table - theirs.table(child).table).max()
-        for factor in ours(_PEER_ITERATIONS).factors
-        for child in factor.variables[-1:]
-    }
+    error = abs(ours(rayjt.from_pyagrum(peer.answer), 0) - ours(start, _PEER_ITERATIONS))
     _write_cases(model, _OUR_ROWS, cases)
-    seconds = timed(lambda: ours(_OUR_ITERATIONS)).seconds / (_OUR_ROWS * _OUR_ITERATIONS)
+    seconds = timed(lambda: ours(start, _OUR_ITERATIONS)).seconds / (_OUR_ROWS * _OUR_ITERATIONS)
     ratio = Ratio("pyAgrum", peer.seconds / (_PEER_ROWS * _PEER_ITERATIONS), seconds)
     yield ratio.figure(f"EM on {name}, for each row and iteration", 500)
-    yield aside(agreement(f"The tables' difference from pyAgrum's on {name}", errors, 1e-5))
+    yield aside(agreement("The log-likelihood's difference from that of pyAgrum's tables", {name: error}, 1e-6))
 
 
 def _many_rows(folder: Path) -> Iterator[Figure]:

@@ -7,10 +7,11 @@ from typing import Annotated, Any
 from typer import Argument, Exit, Option
 
 from rayjt.cli.file_roles import READS, UPDATES, WRITES
-from rayjt.cli.options import MaxHours, Memory, ModelName, Ray, Report, Seed, Workers, file_option, names, queried
+from rayjt.cli.options import MaxHours, Memory, ModelName, Ray, Report, Seed, Workers, file_option, queried
 from rayjt.cli.output import check_outputs, write_json, write_lines, write_text
 from rayjt.cli.process import UNSETTLED
 from rayjt.cli.table_options import Sheet, TextEncoding
+from rayjt.cli.words import names
 from rayjt.formats.extensions import choose_format, extension
 from rayjt.model.errors import InputError
 from rayjt.report import terminal
