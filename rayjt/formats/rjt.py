@@ -24,6 +24,7 @@ def write(model: Model) -> Iterator[bytes]:
         "directed": model.directed,
         "states": list(model.states.items()),
         "gates": list(model.arrays.gates.items()),
+        "deterministic": sorted(model.deterministic),
         "scope_start": model.arrays.scope_start,
         "scopes": model.arrays.scopes,
         "values": model.arrays.values,
@@ -59,6 +60,7 @@ def _model(record: dict[str, Any]) -> Model:
     if used != len(values):
         raise ValueError("entries left over")
     model = Model(states, factors, directed=bool(record["directed"]), name=str(record["name"]))
+    model.deterministic = frozenset(map(model.factor_number, record.get("deterministic", ())))
     if annotations := record.get("annotations"):
         model = model.with_annotations(**annotations)
     if search := record["search"]:

@@ -17,7 +17,7 @@ from rayjt.model.errors import InputError, suggest
 from rayjt.model.factors import Factor, GateFactor, NoisyMax
 from rayjt.model.labelled import LabelFault, in_state_order
 from rayjt.model.labels import Labels
-from rayjt.model.rules import Rule
+from rayjt.model.rules import Deterministic, Rule
 from rayjt.report.text import one_line
 
 _COUNT = int | np.integer
@@ -49,6 +49,8 @@ class Model:
 
     #: Display names, descriptions and positions.
     annotations: Annotations = NO_ANNOTATIONS
+    #: The places of the tables that were declared to be functions of their parents, which `fit` leaves alone.
+    deterministic: frozenset[int] = frozenset()
 
     def __init__(
         self, states: Mapping[str, Iterable[str] | int], factors: Factors, *, directed: bool = False, name: str = ""
@@ -117,7 +119,8 @@ class Model:
         values, is_checked = arrays.values.copy(), is_normalised
         numbered = self._numbered(tables)
         for number, given in numbered.items():
-            if (given.last_wins if isinstance(given, NoisyMax) else None) != arrays.gates.get(number):
+            is_function = isinstance(given, Deterministic) or number in self.deterministic
+            if is_function or (given.last_wins if isinstance(given, NoisyMax) else None) != arrays.gates.get(number):
                 return self._rebuilt({n: (self._scopes[n], table) for n, table in numbered.items()})
             entries = self._entries(self._scopes[number], given)
             values[arrays.table_start[number] : arrays.table_start[number + 1]] = entries.ravel()
@@ -149,7 +152,7 @@ class Model:
         factors = {}
         for name, state in interventions.items():
             variable = self.variable(str(name))
-            number, labels = self._factor_number(variable), Labels(variable, self._labels[variable])
+            number, labels = self.factor_number(variable), Labels(variable, self._labels[variable])
             if number in factors:
                 raise InputError(f"The interventions name {variable!r} twice.")
             if (code := labels.code(state)) < 0:
@@ -163,7 +166,7 @@ class Model:
         >>> load("example:asia").table("tub").variables
         ('asia', 'tub')
         """
-        return self.factor(self._factor_number(child))
+        return self.factor(self.factor_number(child))
 
     def with_annotations(self, **parts: Any) -> "Model":
         """This model with more `display_names`, `descriptions`, `positions` or `sizes`, each a dict by variable in
@@ -283,7 +286,7 @@ class Model:
             raise InputError(f"New tables are given as a dict, {{{key}: table}}, not as a {type(tables).__name__}.")
         numbered: dict[int, Table] = {}
         for key, given in tables.items():
-            number = self._factor_number(key)
+            number = self.factor_number(key)
             if number in numbered:
                 raise fault(self._scopes[number], self.directed, "is given twice: by its child and by its place.")
             if isinstance(given, Factor):
@@ -291,10 +294,13 @@ class Model:
                     cause = f"needs a Factor over {self._scopes[number]}, not over {given.variables}."
                     raise fault(self._scopes[number], self.directed, cause)
                 given = given.gate or given.table
-            numbered[number] = self._spelt_out(self._scopes[number], given) if isinstance(given, Rule) else given
+            if isinstance(given, Rule) and not isinstance(given, Deterministic):
+                given = self._spelt_out(self._scopes[number], given)
+            numbered[number] = given
         return numbered
 
-    def _factor_number(self, key: Any) -> int:
+    def factor_number(self, key: Any) -> int:
+        """The place in `factors` of a table that is named by its child, or by that place."""
         if self.directed and isinstance(key, str):
             return self._factor_of_child[self.variable(key)]
         if isinstance(key, bool) or not (isinstance(key, _COUNT) and 0 <= key < self.arrays.factor_count):
@@ -306,6 +312,7 @@ class Model:
         factors = [replaced.get(number, factor) for number, factor in enumerate(self.factors)]
         model = Model(self._labels, factors, directed=self.directed, name=self.name)
         model.annotations = self.annotations
+        model.deterministic |= self.deterministic.difference(replaced)
         if self.is_normalised:
             model._normalise_rows()
         return model
@@ -319,10 +326,13 @@ class Model:
 
     def _flatten(self, factors: Factors) -> Arrays:
         scopes: list[int] = []
+        functions: list[int] = []
         scope_start, table_start, tables, gates = [0], [0], [np.empty(0)], {}
         for factor in factors:
             variables, given = (factor.variables, factor.gate) if isinstance(factor, GateFactor) else factor
             names = _names(variables)
+            if isinstance(given, Deterministic):
+                functions.append(len(table_start) - 1)
             if isinstance(given, Rule):
                 given = self._spelt_out(names, given)
             entries = self._entries(names, given)
@@ -332,6 +342,7 @@ class Model:
             scope_start.append(len(scopes))
             table_start.append(table_start[-1] + entries.size)
             tables.append(entries.ravel())
+        self.deterministic = frozenset(functions)
         cardinalities = [len(labels) for labels in self._labels.values()]
         numbers = [np.array(a, np.int64) for a in (cardinalities, scope_start, scopes, table_start)]
         return Arrays._make((*numbers, np.concatenate(tables), gates))
