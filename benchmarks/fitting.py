@@ -2,9 +2,9 @@
 
 Against pyAgrum's `BNLearner`, each side has one core and reads a CSV file. Times are CPU seconds for a whole fit,
 reading and planning included, over the rows and the iterations: ten iterations of 20,000 rows for rayjt, and two of 100
-rows for pyAgrum. On those 100 rows the two must reach the same log-likelihood. The million rows of alarm go through `rayjt fit`
-for 20 iterations. Those times are wall-clock for the whole process, compiled code cached, and memory is its peak
-proportional set size.
+rows for pyAgrum. On those 100 rows the two must reach the same log-likelihood. The million rows of alarm go through
+`rayjt fit` for 20 iterations. Those times are wall-clock for the whole process, compiled code cached, and memory is its
+peak proportional set size.
 """
 
 import contextlib

@@ -27,12 +27,12 @@ from rayjt.fitting.weights import RowWeights
 from rayjt.fitting.workforce import Workforce
 from rayjt.formats.atomic import AnyPath
 from rayjt.inference.options import Options, as_names
+from rayjt.inference.predict.columns import first_few
 from rayjt.model.errors import InputError, warn_about_input
 from rayjt.model.network import Model
 from rayjt.plan.reduce.barren import needed_factors
 from rayjt.plan.reduce.factor_graph import factor_graph
 from rayjt.report.progress import Progress
-from rayjt.report.text import listed
 
 
 def fit(
@@ -76,14 +76,15 @@ def fit(
     _check_numbers(Real, prior=prior, tolerance=tolerance)
     _check_numbers(Integral, max_iterations=max_iterations, restarts=restarts or 0, seed=seed or 0)
     options = Options.parse(workers=workers, memory=memory, ray=ray, max_hours=max_hours, progress=progress)
-    reading = Reading(weights, list(as_names(ignore, "ignore")), encoding, sheet)
     given = _model_or_graph(model, states)
+    named = given if isinstance(given, Model) else given.skeleton
+    reading = Reading(named, given.states, weights, list(as_names(ignore, "ignore")), encoding, sheet)
     held = _fixed_tables(given, fixed)
     saved = FitCheckpoint(checkpoint, [data] if isinstance(data, str | os.PathLike) else [])
     with ExitStack() as stack:
         workforce = Workforce(options, stack)
         store = stack.enter_context(closing(CaseStore(workforce.store_bytes)))
-        cases = Dataset(data, given, reading, workforce.pool(is_compiled=True), store, workforce.progress)
+        cases = Dataset(data, reading, workforce.pool(is_compiled=True), store, workforce.progress)
         start = given if isinstance(given, Model) else given.model(cases.found, workforce.memory)
         parameters, gaps, latent = _layout(start, held, cases)
         expectation = Expectation(cases, gaps, parameters.support, workforce, stack)
@@ -120,7 +121,7 @@ def _model_or_graph(model: Any, states: GivenStates | None) -> Model | Graph:
 def _fixed_tables(model: Model | Graph, fixed: Any) -> list[int]:
     keys = [fixed] if isinstance(fixed, Integral) else list(as_names(fixed, "fixed"))
     if isinstance(model, Model):
-        return sorted(set(map(model._factor_number, keys)))
+        return sorted(model.deterministic.union(map(model.factor_number, keys)))
     if keys:
         raise InputError("A graph has no tables to hold fixed. Give a model.")
     return []
@@ -139,7 +140,7 @@ def _layout(model: Model, fixed: Sequence[int], data: Dataset) -> tuple[Paramete
         variables = set(arrays.scopes[arrays.scope_start[1:] - 1][bears_on_data].tolist())
     parameters = Parameters(model, fixed, bears_on_data)
     if unfitted := [arrays.scope(f)[-1] for f, role in enumerate(parameters.roles) if role == NO_DATA]:
-        names = listed([repr(model.variables[variable]) for variable in unfitted])
+        names = first_few(model.variables[variable] for variable in unfitted)
         warn_about_input(f"Not fitted, since the data have neither them nor any descendant: {names}.")
     latent = variables - columns.keys()
     variables.update(variable for table in parameters.informed_tables for variable in table.scope)

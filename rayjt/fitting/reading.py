@@ -5,34 +5,33 @@ import hashlib
 import os
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from rayjt.fitting.cases import Cases, CaseStore
-from rayjt.fitting.graphs import Graph
 from rayjt.fitting.states import FoundStates, Seen, labels_in
 from rayjt.fitting.weights import RowWeights, check_total, given_weights, weights_in
 from rayjt.formats.table import open_table
 from rayjt.formats.table_chunks import Chunk, check_names, in_chunks
 from rayjt.inference.predict.cells import EvidenceColumn, state_codes
 from rayjt.inference.predict.chunks import rows_in_memory
-from rayjt.inference.predict.columns import match_columns
+from rayjt.inference.predict.columns import first_few, match_variables, names_a_variable
+from rayjt.inference.predict.summary import Summary
 from rayjt.model.errors import InputError, warn_about_input
-from rayjt.model.labels import UNOBSERVED, Labels, folded
+from rayjt.model.labels import UNOBSERVED, Labels
 from rayjt.model.network import Model
 from rayjt.report.progress import Progress
-from rayjt.report.text import counted, listed
 from rayjt.runtime.pool import Pool
-
-#: Each variable's states, or None if its column is to give them.
-KnownStates = Mapping[str, Sequence[str] | None]
 
 
 class Reading(NamedTuple):
-    """How the user wants their table read."""
+    """How to read a table. `named` has the variables' names, and `states` has None for any that a column is to give."""
 
+    named: Model
+    states: Mapping[str, Sequence[str] | None]
     weights: RowWeights = None
     ignore: Sequence[str] = ()
     encoding: str | None = None
@@ -76,13 +75,11 @@ class Dataset:
     `weight` is the sum of the rows' weights, and `gaps` has that sum over each column's empty cells.
     """
 
-    def __init__(
-        self, data: Any, model: Model | Graph, reading: Reading, pool: Pool, store: CaseStore, progress: Progress
-    ) -> None:
+    def __init__(self, data: Any, reading: Reading, pool: Pool, store: CaseStore, progress: Progress) -> None:
         self._store, self._digest = store, hashlib.sha256()
-        self.rows, self.weight, states = 0, 0.0, model.states
-        with _opened(data, states, reading) as table:
-            self.source, job = table.source, _job(table, model, reading)
+        self.rows, self.weight, states = 0, 0.0, reading.states
+        with _opened(data, reading) as table:
+            self.source, job = table.source, _job(table, reading)
             self.variables, self.gaps = job.variables, np.zeros(len(job.variables))
             self.is_observed = np.zeros(len(job.variables), bool)
             found = {n: FoundStates(v, table.source) for n, v in enumerate(job.variables) if states[v] is None}
@@ -95,9 +92,7 @@ class Dataset:
                 missing_words += coded.missing_words
                 progress("reading cases", self.rows, max(self.rows, table.expected_rows()))
         check_total(weights, self.rows, self.weight, self.source)
-        if missing_words:
-            words, cells = listed(list(map(repr, missing_words))), counted(missing_words.total(), "cell")
-            warn_about_input(f"Read as not observed, since no state has the name: {words}, in {cells}.")
+        Summary(missing_words=missing_words).warn()
         settled = {column: labels.settle() for column, labels in found.items()}
         #: The states that the columns gave.
         self.found = {self.variables[column]: labels for column, (labels, _) in settled.items()}
@@ -130,20 +125,19 @@ class Dataset:
 
 
 @contextlib.contextmanager
-def _opened(data: Any, states: KnownStates, reading: Reading) -> Iterator[_Table]:
+def _opened(data: Any, reading: Reading) -> Iterator[_Table]:
     if not isinstance(data, str | os.PathLike):
-        yield _frame_table(data, states)
+        yield _frame_table(data, reading.named)
         return
     with open_table(data, reading.encoding, reading.sheet) as reader:
         names, rows = reader.schema.names, rows_in_memory(max(len(reader.schema), 1))
         yield _Table(os.fspath(data), names, lambda _: reader.chunks(rows), reader.expected_rows, reader.separator)
 
 
-def _frame_table(data: Any, states: KnownStates) -> _Table:
+def _frame_table(data: Any, named: Model) -> _Table:
     from rayjt.formats import table_frames
 
-    wanted = set(map(folded, states))
-    frame = table_frames.open_frame(table_frames.with_index_columns(data, lambda name: folded(name) in wanted))
+    frame = table_frames.open_frame(table_frames.with_index_columns(data, partial(names_a_variable, named)))
     names = [str(key) for key in frame.columns]
     check_names(names, table_frames.SOURCE)
     keys = dict(zip(names, frame.columns))
@@ -155,20 +149,22 @@ def _frame_table(data: Any, states: KnownStates) -> _Table:
     return _Table(table_frames.SOURCE, names, chunks, frame.__len__, "", frame.implementation.is_pandas_like())
 
 
-def _job(table: _Table, model: Model | Graph, reading: Reading) -> _Job:
-    states, named = model.states, model.skeleton if isinstance(model, Graph) else model
+def _job(table: _Table, reading: Reading) -> _Job:
+    states = reading.states
     weights = reading.weights if isinstance(reading.weights, str) else None
     if weights is not None and weights not in table.names:
-        raise InputError(f"{table.source} has no column {weights!r} of weights. Columns: {listed(table.names)}")
+        raise InputError(f"{table.source} has no column {weights!r} of weights. Columns: {first_few(table.names)}")
     ignored = [*reading.ignore, *([] if weights is None else [weights])]
-    matched = match_columns(named, table.names, (), ignored, table.source).evidence
+    matched, _, unused = match_variables(reading.named, table.names, ignored, table.source, "ignore")
     variables, have_column = list(matched.values()), set(matched.values())
     for variable in states:
         if states[variable] is None and variable not in have_column:
             raise InputError(
                 f"{table.source} has no column for {variable!r}. If it is latent, give its number of states: "
-                f"--states {variable}=2, or in Python states={{{variable!r}: 2}}.\nColumns: {listed(table.names)}"
+                f"--states {variable}=2, or in Python states={{{variable!r}: 2}}.\nColumns: {first_few(table.names)}"
             )
+    if unused:
+        warn_about_input(f"Not used, since no variable has the name: {first_few(unused)}.")
     labels = [None if (given := states[v]) is None else Labels(v, given) for v in variables]
     return _Job(
         [table.names[at] for at in matched], variables, labels, weights, table.separator, table.categories_count

@@ -10,8 +10,10 @@ import pyarrow as pa
 from rayjt.model.errors import InputError, warn_about_input
 from rayjt.model.labels import UNOBSERVED, Labels, folded
 
-#: A column with more labels than this holds names or measurements, and so does one with fewer, if they are fractions.
-_MOST_STATES, _MOST_FRACTIONS = 1000, 30
+#: A column with more labels than this holds names or measurements.
+_MOST_STATES = 1000
+#: More different numbers than this are measurements if some are fractions, and may well be if none is.
+_MOST_NUMBERS = 30
 
 
 class Seen(NamedTuple):
@@ -73,8 +75,10 @@ class FoundStates:
             return []
         if not all(number.is_finite() for number in numbers):
             return []
-        if len(numbers) > _MOST_FRACTIONS and any(number != number.to_integral_value() for number in numbers):
-            raise self._not_states(f"{len(numbers):,} different numbers, which look like measurements")
+        if (count := len(set(numbers))) > _MOST_NUMBERS:
+            if any(number != number.to_integral_value() for number in numbers):
+                raise self._not_states(f"{count:,} different numbers, which look like measurements")
+            warn_about_input(f"Each of the {count:,} numbers of {self._variable!r} is a state. Bins may fit better.")
         return numbers
 
     def _note_likeness(self, states: Sequence[str]) -> None:
@@ -90,6 +94,6 @@ class FoundStates:
 
     def _not_states(self, what: str) -> InputError:
         return InputError(
-            f"{self._source}: column {self._variable!r} has {what}. Put them in a few bins, or give its states "
-            "(--states, or states= in Python)."
+            f"{self._source}: column {self._variable!r} has {what}. Give its states, which may be intervals: "
+            f"--states '{self._variable}=<10,10-20,>=20', or states= in Python."
         )

@@ -45,19 +45,26 @@ def verdict_block(fit: Record) -> Markup:
 
 def data_table(fit: Record, most: int) -> Table:
     """The tables whose thinnest row has the fewest cases come first."""
-    tables = sorted(fit["tables"], key=lambda table: math.inf if table["fewest"] is None else table["fewest"])
+    tables = sorted(fit["tables"], key=lambda table: math.inf if table["fewest"] is None else round(table["fewest"], 1))
     rows = [
         [
             _name(table["variables"], fit["directed"]),
             table["role"],
-            f"{max((fit['missing'][variable] for variable in table['variables']), default=0):.0%}",
+            f"{fit['missing'][table['variables'][-1]]:.0%}" if fit["directed"] else "",
             amount(table["rows"]),
             amount(table["unseen"]),
             "" if table["fewest"] is None else f"{table['fewest']:,.1f}",
         ]
         for table in tables[:most]
     ]
-    header = "Table", "", "Emptiest column", "Rows fitted", "With no case", "Fewest cases in a row"
+    header = (
+        "Table",
+        "",
+        "Child missing" if fit["directed"] else "",
+        "Rows fitted",
+        "With no case",
+        "Fewest cases in a row",
+    )
     note = f"Showing {most:,} of {len(tables):,} tables." if len(tables) > most else ""
     return Table(header, "<<>>>>", rows, note)
 

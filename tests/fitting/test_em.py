@@ -91,6 +91,27 @@ def test_a_gate_keeps_its_form_and_its_zeros(last_wins, missing, route):
     assert np.array_equal(fitted.factors[2].gate.rows == 0, gate.rows == 0)
 
 
+def test_deterministic_nodes_stay_until_they_are_given_other_numbers(tmp_path):
+    logic = ASIA.with_tables({"either": rayjt.Deterministic(lambda *causes: "yes" in causes)})
+    rayjt.save(logic.with_tables({"dysp": rayjt.NoisyOr(0.5, leak=0.1)}), tmp_path / "logic.rjt")
+    frame, truth = sampled(ASIA, 100, missing=0.2), ASIA.table("either").table
+    for model in (logic, rayjt.load(tmp_path / "logic.rjt"), ASIA.with_tables({"either": rayjt.Or()})):
+        twice = rayjt.fit(rayjt.fit(model, frame).model, frame).model
+        assert np.array_equal(twice.table("either").table, truth)
+    assert rayjt.fit(logic.with_tables({"either": truth}), frame).model.table("either").table.min() > 0
+
+
+def test_a_file_declares_its_deterministic_nodes(tmp_path):
+    states = '<state id="on"/><state id="off"/>'
+    (tmp_path / "not.xdsl").write_text(
+        f'<smile version="1.0"><nodes><cpt id="a">{states}<probabilities>0.5 0.5</probabilities></cpt>'
+        f'<deterministic id="b">{states}<parents>a</parents><resultingstates>off on</resultingstates></deterministic>'
+        "</nodes></smile>"
+    )
+    fitted = rayjt.fit(rayjt.load(tmp_path / "not.xdsl"), pd.DataFrame({"b": ["on", "on", "off"]}), prior=1).model
+    assert [table.tolist() for _, table in fitted.factors] == [[0.375, 0.625], [[0, 1], [1, 0]]]
+
+
 def test_a_gate_too_wide_for_a_table_is_recovered():
     random, names = np.random.default_rng(0), [f"cause{n}" for n in range(70)]
     strengths, is_on = random.uniform(0.2, 0.9, 70), random.random((20_000, 70)) < 0.02

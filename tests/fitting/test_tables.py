@@ -113,7 +113,7 @@ def test_an_interrupted_fit_resumes_to_the_same_end(tmp_path):
         (GRAPH, DAYS, {"states": {"wet": ["yes", "damp"]}}, "row 2, column 'wet': unknown state 'no'"),
         (GRAPH, DAYS, {"states": {"wett": 2}}, "Did you mean 'wet'"),
         (GRAPH, DAYS, {"fixed": ["wet"]}, "no tables to hold"),
-        (GRAPH, DAYS.rename(columns={"rain": "rains"}), {}, "nearly matches the variable 'rain'"),
+        (GRAPH, DAYS.rename(columns={"rain": "rains"}), {}, "nearly matches the variable 'rain'.*\n.*--ignore"),
         ({"wet": ["cloud"]}, DAYS, {}, "no column for 'cloud'. If it is latent"),
         ({"wet": ["rain"], "rain": ["wet"]}, DAYS, {}, "has a cycle"),
         ([("rain", "wet")], DAYS, {}, "fit needs a Model"),

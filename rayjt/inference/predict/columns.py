@@ -27,31 +27,40 @@ def match_columns(
 ) -> Columns:
     """Match a table's header to the model's variables, and refuse one that may not mean what it seems to."""
     named = tuple(dict.fromkeys(map(model.variable, as_names(() if query is None else query, "The query"))))
-    kept = _kept_columns([str(name) for name in as_names(keep, "keep")], names, source)
+    matched, held_back, unused = match_variables(model, names, keep, source, "keep")
+    shown = tuple(model.states) if query is None else named
+    results = ["log_evidence", *(f"P({v}={state})" for v in shown for state in model.states[v])]
+    check_results(names, results, source)
+    if unused:
+        shown_columns = first_few(unused)
+        warn_about_input(f"Passed through, and not used as evidence, since no variable has the name: {shown_columns}.")
+    asked, is_shown = set(named), set(shown).__contains__
+    evidence = {position: v for position, v in sorted(matched.items()) if v not in asked}
+    outcomes = {at: v for at, v in sorted((matched | held_back).items()) if at not in evidence and is_shown(v)}
+    return Columns(evidence, shown, results, outcomes)
+
+
+def match_variables(
+    model: Model, names: Sequence[str], keep: Iterable[str], source: str, option: str
+) -> tuple[dict[int, str], dict[int, str], list[str]]:
+    """By position, the variables of the columns that are to be used, and of those in `keep`, which the user knows as
+    `option`. Last come the other columns' names, if some variable has no column."""
+    kept = _kept_columns([str(name) for name in as_names(keep, option)], names, source, option)
     free = {position: name for position, name in enumerate(names) if position not in kept}
-    matched = _matches(free, model, source)
+    matched = _matches(free, model, source, option)
     held_back = _held_back(model, {position: names[position] for position in sorted(kept)}, set(matched.values()))
     taken = {*matched.values(), *held_back.values()}
     absent = [variable for variable in model.states if variable not in taken]
     unused = [name for position, name in free.items() if position not in matched]
     display_names = model.annotations.display_names
     if slip := first_slip(unused, [*(display_names[v] for v in absent if v in display_names), *absent]):
-        raise _unclear(source, slip[0], f"nearly matches the variable {slip[1]!r}, which has no column")
+        raise _unclear(source, slip[0], f"nearly matches the variable {slip[1]!r}, which has no column", option)
     if not matched:
         raise InputError(
             f"{source}: no column is named after a variable of the model. Is there a title above the header?\n"
-            f"Columns: {_first_few(free.values())}\nVariables: {_first_few(model.states)}"
+            f"Columns: {first_few(free.values())}\nVariables: {first_few(model.states)}"
         )
-    shown = tuple(model.states) if query is None else named
-    results = ["log_evidence", *(f"P({v}={state})" for v in shown for state in model.states[v])]
-    check_results(names, results, source)
-    if absent and any(unused):
-        shown_columns = _first_few(filter(None, unused))
-        warn_about_input(f"Passed through, and not used as evidence, since no variable has the name: {shown_columns}.")
-    asked, is_shown = set(named), set(shown).__contains__
-    evidence = {position: v for position, v in sorted(matched.items()) if v not in asked}
-    outcomes = {at: v for at, v in sorted((matched | held_back).items()) if at not in evidence and is_shown(v)}
-    return Columns(evidence, shown, results, outcomes)
+    return matched, held_back, list(filter(None, unused)) if absent else []
 
 
 def check_results(names: Sequence[str], results: Sequence[str], source: str) -> None:
@@ -65,7 +74,7 @@ def names_a_variable(model: Model, name: str) -> bool:
     return _loosely(name) in map(_loosely, (*model.states, *model.annotations.display_names.values()))
 
 
-def _kept_columns(keep: Sequence[str], names: Sequence[str], source: str) -> set[int]:
+def _kept_columns(keep: Sequence[str], names: Sequence[str], source: str, option: str) -> set[int]:
     exact, by_folded_name = {name: position for position, name in enumerate(names)}, defaultdict(list)
     for position, name in enumerate(names if keep else ()):
         by_folded_name[folded(name)].append(position)
@@ -73,7 +82,7 @@ def _kept_columns(keep: Sequence[str], names: Sequence[str], source: str) -> set
     for name in keep:
         alike = [exact[name]] if name in exact else by_folded_name[folded(name)]
         if len(alike) != 1:
-            raise InputError(f"{source} has no column {name!r} to keep. {suggest(name, names)}")
+            raise InputError(f"{source} has no column {name!r} to {option}. {suggest(name, names)}")
         kept.add(alike[0])
     return kept
 
@@ -92,7 +101,7 @@ def _held_back(model: Model, kept: Mapping[int, str], matched: Collection[str]) 
     return {position: variable for variable, position in position_of.items() if variable not in matched}
 
 
-def _matches(columns: Mapping[int, str], model: Model, source: str) -> dict[int, str]:
+def _matches(columns: Mapping[int, str], model: Model, source: str, option: str) -> dict[int, str]:
     """Exact names first. Then, for variables that still have no column: names that differ in case or spaces, exact
     display names, and display names that differ so."""
     matched = {position: name for position, name in columns.items() if name in model.states}
@@ -111,9 +120,11 @@ def _matches(columns: Mapping[int, str], model: Model, source: str) -> dict[int,
             if taken.issuperset(alike):
                 continue
             if len(alike) > 1:
-                raise _unclear(source, name, f"could be the variable {' or '.join(map(repr, alike[:8]))}")
+                raise _unclear(source, name, f"could be the variable {' or '.join(map(repr, alike[:8]))}", option)
             if claimed.setdefault(alike[0], name) != name:
-                raise _unclear(source, name, f"and column {claimed[alike[0]]!r} both match the variable {alike[0]!r}")
+                raise _unclear(
+                    source, name, f"and column {claimed[alike[0]]!r} both match the variable {alike[0]!r}", option
+                )
             matched[position] = alike[0]
     return matched
 
@@ -122,12 +133,12 @@ def _loosely(name: str) -> str:
     return folded(one_line(name))
 
 
-def _unclear(source: str, name: str, cause: str) -> InputError:
+def _unclear(source: str, name: str, cause: str, option: str) -> InputError:
     return InputError(
         f"{source}: column {name!r} {cause}.\n"
-        f"Rename it, or pass it through unused with --keep {name!r} (in Python, keep=[{name!r}])."
+        f"Rename it, or leave it unused with --{option} {name!r} (in Python, {option}=[{name!r}])."
     )
 
 
-def _first_few(names: Iterable[str]) -> str:
+def first_few(names: Iterable[str]) -> str:
     return listed([repr(shortened(name, 40)) for name in names])
