@@ -8,8 +8,9 @@ from rayjt.forking import lazy
 from rayjt.kernel.program import Program
 from rayjt.plan.divide.schedule import Schedule, schedule
 from rayjt.plan.divide.subtrees import Subtree, join, whole
+from rayjt.plan.lower.inward import inward
 from rayjt.plan.lower.layout import Ties, lay_out
-from rayjt.plan.lower.steps import COMPLETE, EVERY_MESSAGE, FORWARD, list_steps
+from rayjt.plan.lower.steps import COMPLETE, EVERY_MESSAGE, FORWARD, INWARD, list_steps
 from rayjt.plan.lower.subtree_model import SubtreeModel, subtree_models, whole_model
 from rayjt.plan.outputs import NO_OUTPUTS
 from rayjt.plan.reduce.reduced_model import ReducedModel
@@ -114,5 +115,7 @@ class Plan:
             is_message[self.cliques.tops] = True
         rank, is_top = self.tree.rank[model.variables], number == len(self.subtrees) - 1
         listed = list_steps(subtree.tree, model.domain.sizes, rank, outputs, is_message, is_top, reach)
+        if reach == INWARD:
+            listed = inward(listed)
         ties = Ties(model.sources, model.scope_start, model.scopes, model.masked, model.mask_leaves, outputs)
         return lay_out(listed, model.domain, given, ties, methods, reach >= COMPLETE)

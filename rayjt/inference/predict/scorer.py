@@ -16,7 +16,7 @@ from rayjt.kernel.semiring import SUM_PRODUCT
 from rayjt.plan import costs
 from rayjt.plan.latest import with_latest
 from rayjt.plan.lower.layout import ONLY_INDEXED
-from rayjt.plan.lower.steps import COMPLETE, NEEDED
+from rayjt.plan.lower.steps import COMPLETE, INWARD
 from rayjt.plan.plan import Plan
 from rayjt.plan.query import Findings
 
@@ -87,7 +87,7 @@ class CaseScorer:
         # Going back to every table is what lets a case with clamped entries still be trusted. It is worth that if some
         # are clamped for certain, or if the query needs most of the way back anyway.
         clamped = self._pipeline().potentials(plan.graph, self._nothing).tables(SUM_PRODUCT).clamped
-        self._reach = COMPLETE if clamped or 2 * queried >= np.count_nonzero(plan.graph.factors.degrees) else NEEDED
+        self._reach = COMPLETE if clamped or 2 * queried >= np.count_nonzero(plan.graph.factors.degrees) else INWARD
         plan.program(0, self._reach, ONLY_INDEXED)  # Once here, and not once on each worker.
 
     def _vectors_pay(self, codes: np.ndarray) -> bool:

@@ -43,9 +43,9 @@ class Listing(NamedTuple):
     counts: np.ndarray
 
 
-#: How far a program goes: forward only, back as far as its outputs need, back to every table, or that far while
-#: keeping the tables that are messages as well as their gradients.
-FORWARD, NEEDED, COMPLETE, EVERY_MESSAGE = range(4)
+#: How far a program goes: forward only; `inward` to its outputs; forward and then back as far as its outputs need; back
+#: to every table; or that far while keeping the tables that are messages as well as their gradients.
+FORWARD, INWARD, NEEDED, COMPLETE, EVERY_MESSAGE = range(5)
 
 
 def list_steps(
