@@ -1,17 +1,18 @@
 """A model's factors in the form that an arithmetic reads."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 
 from rayjt.jit import entry, expect
-from rayjt.kernel.elements import fetch, larger, put
+from rayjt.kernel.elements import fetch, power_of_two, put
 from rayjt.kernel.semiring import FLOOR, ONE_BITS, SUM_PRODUCT, Semiring
 from rayjt.model.lists import starts_of
 
 #: Scaling one entry, when compiled.
 _SCALE_SECONDS = 2e-9
+#: The layout of a float64. The bias is `math.frexp`'s, whose fraction is under one.
+_FRACTION_BITS, _EXPONENT_BIAS = 52, 1022
 
 
 class Tables(NamedTuple):
@@ -84,20 +85,21 @@ def _scaled(values: np.ndarray, start: np.ndarray) -> Tables:
 @entry
 def _scale(values: np.ndarray, start: np.ndarray, scales: np.ndarray) -> bool:
     """Bring each table's largest entry to just under `ONE`, in place. Returns whether any entry was clamped."""
-    clamped = False
+    # Floats that are not negative have the order of their bits, and only a maximum of integers is vectorised.
+    bits, clamped = values.view(np.int64), False
     for table in range(len(scales)):
-        peak = 0.0
-        for place in range(start[table], start[table + 1]):
-            peak = larger(peak, fetch(values, place))
-        exponent = math.frexp(peak)[1]
-        scales[table] = exponent
+        first, last, peak = fetch(start, table), fetch(start, table + 1), 0
+        for place in range(first, last):
+            peak = max(peak, fetch(bits, place))
+        exponent = (peak >> _FRACTION_BITS) - _EXPONENT_BIAS
+        put(scales, table, exponent)
         # In two halves, since the whole factor may be beyond the range of floats.
         half = (ONE_BITS - exponent) // 2
-        first, second = math.ldexp(1.0, half), math.ldexp(1.0, ONE_BITS - exponent - half)
-        for place in range(start[table], start[table + 1]):
+        one, other = power_of_two(float(half)), power_of_two(float(ONE_BITS - exponent - half))
+        for place in range(first, last):
             value = fetch(values, place)
-            scaled = value * first * second
-            is_low = value > 0 and scaled < FLOOR
+            scaled = value * one * other
+            is_low = (value > 0) & (scaled < FLOOR)
             put(values, place, FLOOR if is_low else scaled)
             clamped |= is_low
     return clamped
