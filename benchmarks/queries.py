@@ -74,6 +74,9 @@ def _predict(model: rayjt.Model, network: Any, table: pa.Table, query: list[str]
 
 def _joints() -> Iterator[Figure]:
     ratios, errors = {}, {}
+    with inputs.calibrator(rayjt.load("example:asia")) as warming:  # A first joint has a plan, and the next has none.
+        for other in ("tub", "bronc"):
+            warming.joint(["lung", other])
     for name in JOINED:
         ratios[name], errors[name] = _joint(inputs.network(name))
         yield aside(ratios[name].figure(f"Joint, {name}", 10))

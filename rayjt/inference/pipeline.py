@@ -134,6 +134,17 @@ class Pipeline:
         tables = self.potentials(plan.graph, findings).tables(SUM_PRODUCT)
         return self.engine.direct.cases(plan, reach, tables, findings.states, variables, codes)
 
+    def unplanned_joint(self, query: Query, findings: Findings, entries: int) -> np.ndarray | None:
+        """The values that `run` would give for a joint, if it is so new and small that a plan would not pay."""
+        planner, states = self.planner, findings.states
+        most_work = planner.unplanned_work(query, states) if self.is_compiled and not findings.weights else 0
+        if entries > most_work:
+            return None
+        graph, joint = planner.whole.graph, np.empty(entries)
+        tables = self.potentials(graph, findings).tables(SUM_PRODUCT)
+        arguments = graph.factors, tables, states, query.wanted, planner.is_normalised, most_work, joint
+        return joint if self.engine.direct.joint(*arguments) else None
+
     def potentials(self, graph: QueryGraph, findings: Findings) -> Potentials:
         latest, potentials = self._latest
         if graph is not latest:

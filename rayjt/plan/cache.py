@@ -24,7 +24,7 @@ import functools
 import itertools
 import math
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import Enum
 
@@ -44,6 +44,7 @@ from rayjt.plan.reduce.reduced_model import ReducedModel
 from rayjt.plan.resources import Resources
 from rayjt.plan.search.search import Search, deserved_seconds, search
 from rayjt.plan.search.stored import Stored
+from rayjt.plan.search.tree import Tree
 
 #: About what the cached plans of each breadth may hold, and what a plan holds for each table and each entry.
 _CACHE_BYTES, _TABLE_BYTES, _ENTRY_BYTES = 64e6, 2000, 30
@@ -99,6 +100,12 @@ class _Entry:
     def charge(self, seconds: float, calls: int = 1) -> None:
         self.calls += calls
         self.charged += calls * seconds
+
+    def give_credit(self, plan: Plan) -> None:
+        """Nothing can change until the entry is due, so the calls up to then are charged now, in one go."""
+        until_due = (self.due - self.charged) / max(plan.seconds, costs.STEP_SECONDS)
+        self.chosen, self.credit = plan, int(max(min(until_due, _MOST_CREDIT * self.calls), 0))
+        self.charge(plan.seconds, self.credit)
 
 
 class PlanCache:
@@ -162,17 +169,14 @@ class PlanCache:
             return None
         return Plan(reduced, tree, resources.machines)
 
-    @property
-    def general_plan(self) -> Plan | None:
-        """The plan for any evidence, if calls have earned one and it is quicker than planning for each."""
-        return self._general.plan
-
-    def charge_general(self, seconds: float, states: np.ndarray) -> None:
-        """Count a call of another query, which the general plan could have served."""
-        if self._general.charged >= self._general.due and self._order is None:
+    def has_general_plan_within(self, seconds: float, states: np.ndarray) -> bool:
+        """Whether the plan for any evidence beats another query's way of so many seconds. Asking helps to earn one."""
+        general = self._general
+        if general.charged >= general.due and self._order is None:
             with self._lock.here():
-                self._improve(self._general, [], states, _FIRST_GUESS * self.making_seconds)
-        self._general.charge(seconds)
+                self._improve(general, [], states, _FIRST_GUESS * self.making_seconds)
+        general.charge(min(general.plan.seconds, seconds) if general.plan else seconds)
+        return general.plan is not None and general.plan.seconds < seconds
 
     def _entry(self, entries: dict[bytes, _Entry], key: bytes, breadth: Breadth) -> _Entry:
         """Find or add an entry. The one that was used longest ago makes room."""
@@ -184,39 +188,31 @@ class PlanCache:
     def _choose(
         self, by_values: _Entry, by_set: _Entry, states: np.ndarray, size_class: int, beating: _Beating
     ) -> Plan | Forest | None:
+        """Improve the repeated entry if it is due, take the quickest way, and charge the call."""
         entries = by_values, by_set, self._general
         repeated = by_values if by_values.plan else by_set if by_set.calls else self._general
         # What it would cost to plan for these very values, unless that has been done.
         fresh = math.inf if by_values.plan else self._fresh_seconds.get(size_class, _FIRST_GUESS * self.making_seconds)
         if repeated.charged >= repeated.due and self._order is None:
             self._improve(repeated, entries, states, fresh)
-        plan: Plan | Forest | None = None
-        calls = 1
-        for entry in entries:
-            if entry.plan and (plan is None or entry.plan.seconds < plan.seconds):
-                plan = entry.plan
-        if plan is None or plan.seconds > fresh:
+        kept = _quickest(entries)
+        if kept is None or kept.seconds > fresh:
             plan = self._plan_afresh(by_values, entries, states, beating)
             if plan is None:
                 return None
             seconds = self._seconds_to_make(plan) + plan.seconds
             self._fresh_seconds[size_class] = (seconds + self._fresh_seconds.get(size_class, seconds)) / 2
             by_values.due = _GROWTH * seconds
-        elif (
-            plan.seconds > self._dear_seconds and isinstance(plan, Plan) and plan.searched.seconds > self._dear_seconds
-        ):
-            plan = beating(plan.searched.seconds) or plan
+        elif kept.seconds > self._dear_seconds and kept.searched.seconds > self._dear_seconds:
+            plan = beating(kept.searched.seconds) or kept
             seconds = plan.seconds
         else:
-            seconds = plan.seconds
-            if repeated is by_set and isinstance(plan, Plan):
-                # Nothing can change until the entry is due, so the calls up to then are charged now, in one go.
-                until_due = (by_set.due - by_set.charged) / max(seconds, costs.STEP_SECONDS)
-                by_set.chosen, by_set.credit = plan, int(max(min(until_due, _MOST_CREDIT * by_set.calls), 0))
-                calls += by_set.credit
+            plan, seconds = kept, kept.seconds
+            if repeated is by_set:
+                by_set.give_credit(kept)
         # A new set is charged too, so that the next call with it counts as a repeat.
         for entry in (repeated,) if by_set.calls else (by_set, self._general):
-            entry.charge(seconds, calls)
+            entry.charge(seconds)
         jit.expect(plan.seconds)
         return plan
 
@@ -231,15 +227,10 @@ class PlanCache:
         elif reduced := reduced_model.for_values(self.graph, states):
             is_paid_for = self._stored and not self.graph.sums_first and self._stored.serves(states)
             begun = Search(reduced.hypergraph, self._known(entries), self.resources.effort, 0 if is_paid_for else 1)
-            trees = begun.improving()
-            # A greedy tree says little, so a forest meets a tree that has had one round of annealing, unless it is
-            # vast.
-            opening = list(itertools.islice(trees, 2)) if begun.first and begun.first.seconds < _VAST_SECONDS else []
-            first = opening[-1] if opening else begun.first
-            first_seconds = first.seconds if first else math.inf
+            first_seconds, trees = _opened(begun)
             if first_seconds > self._dear_seconds and (forest := beating(first_seconds)):
                 return forest
-            plan = make_plan(reduced, itertools.chain(opening, trees), self.resources)
+            plan = make_plan(reduced, trees, self.resources)
         else:
             return None
         if all(other.merges is None for other in entries):
@@ -290,6 +281,26 @@ class PlanCache:
         """Starts for a search: the first merges that the entries have, and the model's stored ones."""
         known = [entry.merges for entry in entries if entry.merges is not None][:1]
         return [*known, self._stored.merges] if self._stored else known
+
+
+def _opened(begun: Search) -> tuple[float, Iterator[Tree]]:
+    """The seconds of the tree that a forest must beat, and all the search's trees, most of them yet to be found.
+
+    A greedy tree says little, so that one has had a round of annealing, unless it is vast.
+    """
+    trees, seconds = begun.improving(), begun.first.seconds if begun.first else math.inf
+    if seconds >= _VAST_SECONDS:
+        return seconds, trees
+    opening = list(itertools.islice(trees, 2))
+    return opening[-1].seconds, itertools.chain(opening, trees)
+
+
+def _quickest(entries: Sequence[_Entry]) -> Plan | None:
+    best = None
+    for entry in entries:
+        if entry.plan and (best is None or entry.plan.seconds < best.seconds):
+            best = entry.plan
+    return best
 
 
 def _seconds(plan: Plan) -> float:

@@ -23,6 +23,8 @@ from rayjt.report.text import format_size
 _ONE_CORE_SECONDS = 5e-3
 #: Direct plans may run in several threads at once, outside the scheduler, so each gets this share of the budget.
 _DIRECT_MEMORY_SHARE = 1 / 12
+#: One multiply-add with no plan, which has no offsets listed beforehand.
+_UNPLANNED_WORK_SECONDS = 1e-9
 
 
 def make_plan(reduced: ReducedModel, trees: Iterable[Tree], resources: Resources) -> Plan:
@@ -63,12 +65,22 @@ def divide(reduced: ReducedModel, tree: Tree, resources: Resources) -> Plan:
 
 def can_run_directly(tree: Tree, resources: Resources) -> bool:
     """Whether a tree is small enough to be one compiled call in the caller's thread."""
-    return (
-        not resources.on_ray
-        and resources.most_actors is None
-        and tree.seconds < min(costs.UNWATCHED_SECONDS, resources.effort.limit / resources.machines.workers)
-        and costs.ENTRY_BYTES * tree.stored <= min(_DIRECT_MEMORY_SHARE * resources.machines.memory, costs.CACHE_BYTES)
-    )
+    seconds, entries = _direct_limits(resources)
+    return tree.seconds < seconds and tree.stored <= entries
+
+
+def most_unplanned_work(making_seconds: float, resources: Resources) -> int:
+    """The multiply-adds, each of which may store an entry, that are worth trying before a plan is made."""
+    seconds, entries = _direct_limits(resources)
+    return int(min(making_seconds / _UNPLANNED_WORK_SECONDS, entries)) if 2 * making_seconds < seconds else 0
+
+
+def _direct_limits(resources: Resources) -> tuple[float, float]:
+    """The most seconds and entries of one compiled call in the caller's thread."""
+    if resources.on_ray or resources.most_actors is not None:
+        return 0.0, 0.0
+    seconds = min(costs.UNWATCHED_SECONDS, resources.effort.limit / resources.machines.workers)
+    return seconds, min(_DIRECT_MEMORY_SHARE * resources.machines.memory, costs.CACHE_BYTES) / costs.ENTRY_BYTES
 
 
 def _by_cliques(reduced: ReducedModel, tree: Tree, machines: Machines, most_actors: int) -> Plan:

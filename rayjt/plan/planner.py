@@ -1,6 +1,5 @@
 """Every plan of one model: for each query, the graph that it is answered on and that graph's cache of plans."""
 
-import math
 from collections.abc import Hashable
 
 import numpy as np
@@ -10,7 +9,7 @@ from rayjt.plan import costs
 from rayjt.plan.cache import PlanCache
 from rayjt.plan.hypergraph import NO_VARIABLES
 from rayjt.plan.latest import with_latest
-from rayjt.plan.plan import Plan
+from rayjt.plan.making import most_unplanned_work
 from rayjt.plan.query import Findings, Goal, Query
 from rayjt.plan.reduce.barren import needed_factors
 from rayjt.plan.reduce.factor_graph import FactorGraph
@@ -27,6 +26,8 @@ _MOST_QUERIES, _MOST_ENTRIES = 16, 2**20
 _MOST_REMEMBERED = 256
 #: A query's first plan costs about one making, so only a rent beyond that shows it to be repeated.
 _RENTS_TO_BUY = 1.5
+#: A joint with no plan takes about this share of what making one does.
+_UNPLANNED_RENT = 0.25
 _BEST = Goal.BEST
 
 
@@ -63,6 +64,7 @@ class Planner:
         #: once that is as much as making one, whether such a plan is quicker.
         self._rents: dict[Hashable, float] = {}
         self._keeps_whole: dict[Hashable, bool] = {}
+        self._most_unplanned = most_unplanned_work(self.whole.making_seconds, resources) if order is None else 0
 
     def cache_for(self, query: Query, findings: Findings) -> PlanCache:
         maximised = query.maximised
@@ -80,33 +82,28 @@ class Planner:
             graph = QueryGraph(self.factors, self._visible, kept, query.scopes, maximised or (), weighted)
             cache = PlanCache(graph, self.resources, self.order, self._stored)
             if needed is not None:
-                self._pay(query, cache.making_seconds)
+                self._pay((query.scopes, query.maximised), cache.making_seconds)
             if graph.added_entries <= _MOST_ENTRIES // _MOST_QUERIES + self.whole.graph.belief_count:
                 self._caches = with_latest(self._caches, key, cache, self.room)
         return cache
 
-    def plan_for_conditioning(self, query: Query, cases: int, states: np.ndarray) -> Plan | None:
-        """The general plan, if running it forward on this many cases is the quickest way to a query's joint.
-
-        That holds for a new joint on a small model, and until a repeated one has cost as much as a plan of its own.
-        """
-        whole, plan = self.whole, self.whole.general_plan
-        seconds = costs.vector_seconds(plan.multiply_adds, plan.step_count, cases) if plan else math.inf
-        whole.charge_general(min(seconds, whole.making_seconds), states)
-        is_quickest = seconds < whole.making_seconds and self._pay(query, seconds) <= whole.making_seconds
-        return plan if is_quickest else None
+    def unplanned_work(self, query: Query, states: np.ndarray) -> int:
+        """The multiply-adds that a joint may take with no plan: none, once it has been repeated enough to earn one."""
+        if not self._most_unplanned or self._is_kept_whole(query):
+            return 0
+        making = self.whole.making_seconds
+        self._pay((query.scopes, query.maximised), _UNPLANNED_RENT * making)
+        rent = self._pay((query.scopes, (states < 0).tobytes()), _UNPLANNED_RENT * making)
+        return self._most_unplanned if rent <= making else 0
 
     def is_whole_quicker(self, states: np.ndarray) -> bool:
         """Whether calibrating the whole model is quicker than making a plan for some of its marginals."""
-        whole, plan = self.whole, self.whole.general_plan
-        whole.charge_general(min(plan.seconds if plan else math.inf, costs.PLAN_SECONDS), states)
-        return plan is not None and plan.seconds < costs.PLAN_SECONDS
+        return self.whole.has_general_plan_within(costs.PLAN_SECONDS, states)
 
-    def _pay(self, query: Query, seconds: float) -> float:
-        """Add to a query's rent, and return that."""
+    def _pay(self, key: Hashable, seconds: float) -> float:
+        """Add to a rent, and return that."""
         if len(self._rents) >= _MOST_REMEMBERED:
             self._rents, self._keeps_whole = {}, {}
-        key = query.scopes, query.maximised
         rent = self._rents[key] = self._rents.get(key, 0.0) + seconds
         return rent
 

@@ -17,7 +17,9 @@ from rayjt.kernel.tables import Tables
 from rayjt.plan.lower.layout import NO_MATRIX, ONLY_INDEXED
 from rayjt.plan.lower.steps import COMPLETE, FORWARD
 from rayjt.plan.plan import Plan
+from rayjt.plan.reduce.factor_graph import FactorGraph
 from rayjt.runtime.result import Result
+from rayjt.runtime.unplanned import unplanned_joint
 
 
 class _CaseSpace(NamedTuple):
@@ -74,6 +76,21 @@ class Direct:
         (self._machine_code.get("cases") or self._bind("cases", run_cases, arguments))(*arguments)
         self._case_spaces.append(own)
         return results[:, :count]
+
+    def joint(
+        self,
+        graph: FactorGraph,
+        tables: Tables,
+        states: np.ndarray,
+        scope: tuple[int, ...],
+        drops_barren: bool,
+        most_work: int,
+        joint: np.ndarray,
+    ) -> bool:
+        """`unplanned_joint`. If that gives up, the joint needs a plan and `Engine.run`."""
+        shapes = graph.cardinalities, graph.scope_start, graph.scopes
+        arguments = SUM_PRODUCT, shapes, tables, states, np.array(scope), drops_barren, most_work, joint
+        return bool((self._machine_code.get("joint") or self._bind("joint", unplanned_joint, arguments))(*arguments))
 
     def release(self) -> None:
         self._spaces.clear()

@@ -5,7 +5,7 @@ import pytest
 import rayjt
 from rayjt import Calibrator
 from tests.corpus import CORPUS, needs_corpus, reference
-from tests.oracle import Enumeration, check_queries, gated_model, possible_cases, random_evidence
+from tests.oracle import Enumeration, check_queries, gated_model, possible_cases, random_evidence, random_model
 
 
 @pytest.mark.parametrize("placement", ["packed", "clique"])
@@ -88,9 +88,9 @@ def test_a_tiny_probability_behind_a_variable_that_one_factor_sums_out(placement
     assert scored["P(a=1)"].to_pylist() == pytest.approx([1e-100] * 100, rel=1e-9, abs=0)
 
 
-@pytest.mark.parametrize("spread", [1, 200])
-def test_many_new_joints_on_one_calibrator(spread):
-    for seed, (model, _, _) in enumerate(possible_cases(range(4), spread=spread)):
+@pytest.mark.parametrize(("make", "spread"), [(random_model, 1), (random_model, 200), (gated_model, 1)])
+def test_many_new_joints_on_one_calibrator(make, spread):
+    for seed, (model, _, _) in enumerate(possible_cases(range(4 if make is random_model else 1), make, spread=spread)):
         calibrator, random = Calibrator(model), np.random.default_rng(seed)
         for call in range(40):
             evidence = random_evidence(model, call, soft=False)

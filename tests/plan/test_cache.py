@@ -102,17 +102,24 @@ def test_a_repeated_query_on_a_small_model_stops_planning_for_each_observed_set(
     assert {(breadth(plan), plan.graph.kept_count) for plan in plans[10:]} == {(Breadth.GENERAL, len(model.factors))}
 
 
-def test_new_joints_use_the_general_plan_and_a_repeated_one_earns_its_own(monkeypatch):
-    calibrator, ways = rayjt.Calibrator(GRID), []
-    for name in ("run", "run_cases"):
-        method = getattr(Pipeline, name)
-        monkeypatch.setattr(Pipeline, name, lambda *given, n=name, m=method: ways.append(n) or m(*given))
-    for pair in itertools.islice(itertools.combinations(GRID.variables, 2), 20):
+@pytest.mark.parametrize("name", ["grid-6", "diagnosis-6"])
+def test_new_joints_need_no_plan_and_a_repeated_one_earns_its_own(name, monkeypatch):
+    model, planned, run = rayjt.load(f"example:{name}"), [], Pipeline.run
+    calibrator = rayjt.Calibrator(model)
+    monkeypatch.setattr(Pipeline, "run", lambda *given: planned.append(given) or run(*given))
+    for pair in itertools.islice(itertools.combinations(model.variables, 2), 20):
         calibrator.joint(pair)
-    assert (ways[0], set(ways[5:])) == ("run", {"run_cases"})
-    for _ in range(1000):
-        calibrator.joint(["r0c0", "r5c5"])
-    assert set(ways[-100:]) == {"run"}
+    assert len(planned) == 1
+    joints = [calibrator.joint(model.variables[5:8]) for _ in range(30)]
+    assert 20 < len(planned) < 30
+    np.testing.assert_allclose(joints[0], joints[-1], rtol=1e-12)
+
+
+@pytest.mark.parametrize(("name", "options"), [("grid-16", {}), ("grid-6", {"memory": 20_000})])
+def test_a_joint_that_is_too_much_work_without_a_plan_gets_one(name, options):
+    pipeline = pipeline_of(rayjt.load(f"example:{name}"), **options)
+    pipeline.is_compiled = True
+    assert pipeline.unplanned_joint(Query(scopes=((0, 9),), wanted=(0, 9)), pipeline.findings({}), 4) is None
 
 
 @pytest.mark.parametrize("options", [{}, {"memory": 6000, "workers": 2}], ids=["direct", "divided"])

@@ -5,7 +5,7 @@ Their tables sum to one, so leaving them out changes no answer and needs no way 
 
 import numpy as np
 
-from rayjt.jit import entry
+from rayjt.jit import allocating, entry
 from rayjt.plan.reduce.factor_graph import FactorGraph
 
 
@@ -14,8 +14,9 @@ def needed_factors(graph: FactorGraph, wanted: np.ndarray, states: np.ndarray) -
     return _ancestral(graph.scope_start, graph.scopes, wanted, states)
 
 
-@entry
-def _ancestral(scope_start: np.ndarray, scopes: np.ndarray, wanted: np.ndarray, states: np.ndarray) -> np.ndarray:
+@allocating
+def ancestral(scope_start: np.ndarray, scopes: np.ndarray, wanted: np.ndarray, states: np.ndarray) -> np.ndarray:
+    """`needed_factors` for compiled code."""
     count = len(states)
     table_of, is_needed = np.zeros(count, np.int64), np.zeros(count, np.bool_)
     waiting, depth = np.zeros(len(wanted) + count + len(scopes), np.int64), 0
@@ -34,3 +35,6 @@ def _ancestral(scope_start: np.ndarray, scopes: np.ndarray, wanted: np.ndarray, 
             for place in range(scope_start[factor], scope_start[factor + 1] - 1):
                 waiting[depth], depth = scopes[place], depth + 1
     return is_needed
+
+
+_ancestral = entry(ancestral)
