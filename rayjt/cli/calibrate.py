@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from rayjt.cli.options import (
+    Checkpoint,
     EngineOptions,
     ModelAndEvidence,
     Output,
@@ -48,6 +49,7 @@ def calibrate(
     output: Output = None,
     report: Report = None,
     trace: Trace = None,
+    checkpoint: Checkpoint = None,
 ) -> None:
     """Compute every marginal, and the probability of the evidence.
 
@@ -59,14 +61,16 @@ def calibrate(
     chosen = choose_format(format_name, output, FORMATS)
     if chosen in ("uai", "pr") and (query or joints):
         raise InputError(f"The {chosen} format has no names, so it cannot be used with --query or --joint.")
-    check_outputs([output, report, trace], problem.inputs + engine.inputs)
+    check_outputs([output, report, trace, checkpoint], problem.inputs + engine.inputs)
     with progress_bar() as progress:
         model, evidence = problem.load()
         groups = [_joint_variables(model, text) for text in joints or ()]
         query = queried(model, query)
         with engine.calibrator(model, progress) as calibrator:
-            posterior = calibrator.calibrate(evidence, list(dict.fromkeys(query)) if query and not report else None)
-            record = _record(posterior, query, groups)
+            wanted = list(dict.fromkeys(query)) if query and not report else None
+            posterior = calibrator.calibrate(evidence, wanted, checkpoint=checkpoint)
+            tables = [(group, calibrator.joint(group, evidence, checkpoint=checkpoint)) for group in groups]
+            record = _record(posterior, query, tables)
             priors = _priors(posterior, engine, progress) if report and evidence else None
     _write(record, chosen, output)
     if trace:
@@ -85,14 +89,14 @@ def _joint_variables(model: "Model", text: str) -> list[str]:
     return variables
 
 
-def _record(posterior: "Posterior", query: list[str], groups: list[list[str]]) -> Record:
+def _record(posterior: "Posterior", query: list[str], joints: list[tuple[list[str], Any]]) -> Record:
     record, states = posterior.to_dict(), posterior.model.states
     if query:
         record["marginals"] = {variable: record["marginals"][variable] for variable in query}
-    if groups:
+    if joints:
         record["joints"] = [
-            {"variables": group, "states": [states[v] for v in group], "probabilities": posterior.joint(*group)}
-            for group in groups
+            {"variables": group, "states": [states[v] for v in group], "probabilities": table}
+            for group, table in joints
         ]
     return record
 

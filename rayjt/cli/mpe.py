@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Exit, Option
 
-from rayjt.cli.options import EngineOptions, ModelAndEvidence, Output, format_option, queried
+from rayjt.cli.options import Checkpoint, EngineOptions, ModelAndEvidence, Output, format_option, queried
 from rayjt.cli.output import check_outputs, write_csv, write_json, write_lines
 from rayjt.cli.process import UNSETTLED
 from rayjt.formats.extensions import choose_format
@@ -33,6 +33,7 @@ def mpe(
     ] = None,
     format_name: Annotated[str | None, format_option(FORMATS)] = None,
     output: Output = None,
+    checkpoint: Checkpoint = None,
 ) -> None:
     """Find the most probable state of all the variables together, or of some.
 
@@ -45,12 +46,12 @@ def mpe(
     chosen = choose_format(format_name, output, FORMATS)
     if chosen == "uai" and query:
         raise InputError("The uai format has no names, so it cannot be used with --query.")
-    check_outputs([output], problem.inputs + engine.inputs)
+    check_outputs([output, checkpoint], problem.inputs + engine.inputs)
     with progress_bar() as progress:
         model, evidence = problem.load()
         variables = list(dict.fromkeys(queried(model, query)))
         with engine.calibrator(model, progress) as calibrator:
-            explanation = calibrator.mpe(evidence, variables or None, seconds=seconds)
+            explanation = calibrator.mpe(evidence, variables or None, seconds=seconds, checkpoint=checkpoint)
     assignment = dict(explanation.assignment)
     record = {"log_probability": explanation.log_probability, "assignment": assignment}
     record |= {"optimal": explanation.optimal, "upper_bound": explanation.upper_bound}

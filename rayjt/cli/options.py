@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Option
 
-from rayjt.cli.file_roles import READS, WRITES, FileRole
+from rayjt.cli.file_roles import READS, UPDATES, WRITES, FileRole
 from rayjt.cli.streams import check_standard_output
 from rayjt.cli.words import intervened, names, with_findings
 from rayjt.model.errors import InputError
@@ -59,6 +59,7 @@ Output = Annotated[
 ]
 Report = Annotated[Path | None, WRITES, file_option("--report", help="Also write a self-contained HTML page.")]
 Trace = Annotated[Path | None, WRITES, file_option("--trace", help="Also write the run's timeline, for Perfetto.")]
+Checkpoint = Annotated[Path | None, UPDATES, file_option("--checkpoint", help="Save here, and resume from here.")]
 Query = Annotated[
     list[str] | None, Option("--query", "-q", metavar="VAR", help="Show only this variable. May be repeated.")
 ]

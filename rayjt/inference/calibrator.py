@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
+from rayjt.formats.atomic import AnyPath
 from rayjt.inference.joint_table import Joint
 from rayjt.inference.options import Options
 from rayjt.inference.pipeline import Pipeline
@@ -27,7 +28,8 @@ class Calibrator:
     `workers` defaults to the cores at hand and `memory`, the budget for tables on each machine, to a safe share of
     what is free. `ray` is "off", "local" or a cluster's address. `placement="clique"` gives every clique a Ray actor.
     `effort` multiplies the search for a tree, and `order` replaces it by an elimination order. Work predicted to take
-    over `max_hours` is refused. `progress(stage, done, total)` is called during long work.
+    over `max_hours` is refused. `progress(stage, done, total)` is called during long work. A call with a
+    `checkpoint` saves its work in that file as it goes, and the same call later goes on from there.
 
     Evidence maps a variable to a state, or to `{state: likelihood}`. The examples below all use this calibrator:
 
@@ -64,15 +66,25 @@ class Calibrator:
     def model(self) -> Model:
         return self._pipeline.model
 
-    def calibrate(self, evidence: Evidence | None = None, query: Sequence[str] | None = None) -> Posterior:
+    def calibrate(
+        self, evidence: Evidence | None = None, query: Sequence[str] | None = None, *, checkpoint: AnyPath | None = None
+    ) -> Posterior:
         """Every marginal, or only those of `query`, and ln P(evidence).
 
         >>> round(calibrator.calibrate({"xray": "yes"})["lung"]["yes"], 4)
         0.4887
         """
+        if checkpoint is not None:
+            return self._resumed(checkpoint, "calibrate", calibrate, evidence, query)
         return calibrate(self._pipeline, self._pipeline.findings(evidence), query)
 
-    def joint(self, variables: str | Sequence[str], *more: Any, evidence: Evidence | None = None) -> Joint:
+    def joint(
+        self,
+        variables: str | Sequence[str],
+        *more: Any,
+        evidence: Evidence | None = None,
+        checkpoint: AnyPath | None = None,
+    ) -> Joint:
         """The posterior over any variables, listed or given one by one, with an axis for each. Evidence comes last.
 
         >>> calibrator.joint(["lung", "bronc"], {"dysp": "yes"}).round(3).tolist()
@@ -80,6 +92,8 @@ class Calibrator:
         """
         if more and evidence is None and not isinstance(more[-1], str):
             more, evidence = more[:-1], more[-1]
+        if checkpoint is not None:
+            return self._resumed(checkpoint, "calibrate", joint, evidence, variables, more)
         return joint(self._pipeline, self._pipeline.findings(evidence), variables, more)
 
     def expected_counts(self, evidence: Evidence | None = None) -> tuple[Factor, ...]:
@@ -91,7 +105,12 @@ class Calibrator:
         return expected_counts(self._pipeline, self._pipeline.findings(evidence))
 
     def mpe(
-        self, evidence: Evidence | None = None, query: Sequence[str] | None = None, *, seconds: float | None = None
+        self,
+        evidence: Evidence | None = None,
+        query: Sequence[str] | None = None,
+        *,
+        seconds: float | None = None,
+        checkpoint: AnyPath | None = None,
     ) -> Explanation:
         """The most probable assignment of all the variables, or of `query` with the others summed out.
 
@@ -100,6 +119,8 @@ class Calibrator:
         >>> calibrator.mpe({"dysp": "yes"}, query=["lung", "bronc"]).assignment
         {'lung': 'no', 'bronc': 'yes'}
         """
+        if checkpoint is not None:
+            return self._resumed(checkpoint, "mpe", explain, evidence, query, seconds)
         return explain(self._pipeline, self._pipeline.findings(evidence), query, seconds)
 
     def sample(self, n: int, evidence: Evidence | None = None, seed: int | None = None) -> Samples:
@@ -238,6 +259,11 @@ class Calibrator:
 
     def __getstate__(self) -> dict[str, Any]:
         return {"_pipeline": self._pipeline, "_scorers": None}
+
+    def _resumed(self, path: AnyPath, command: str, ask: Callable[..., Any], evidence: Any, *details: Any) -> Any:
+        from rayjt.inference.checkpoint import resumed
+
+        return resumed(path, command, ask, self._pipeline, self._pipeline.findings(evidence), *details)
 
     def _scoring(self) -> tuple[Model, Options, Any]:
         from rayjt.inference.predict.scorer import Scorers

@@ -11,6 +11,7 @@ from rayjt.plan import costs
 from rayjt.plan.divide.partition import partition
 from rayjt.plan.divide.schedule import schedule
 from rayjt.plan.divide.subtrees import split
+from rayjt.plan.journal import current_journal
 from rayjt.plan.plan import Plan
 from rayjt.plan.reduce.reduced_model import ReducedModel
 from rayjt.plan.resources import Machines, Resources
@@ -29,7 +30,15 @@ _UNPLANNED_WORK_SECONDS = 1e-9
 
 def make_plan(reduced: ReducedModel, trees: Iterable[Tree], resources: Resources) -> Plan:
     """Run a search of the reduced model's hypergraph, which gives ever better `trees`, and divide the last."""
-    return divide(reduced, deque(trees, maxlen=1)[0], resources)
+    if (journal := current_journal.get()) is None:
+        return divide(reduced, deque(trees, maxlen=1)[0], resources)
+    from rayjt.plan.saved_plan import SavedPlan
+
+    saved = SavedPlan(journal, reduced)
+    if (plan := saved.plan(resources)) is None:
+        plan = divide(reduced, saved.tree or deque(trees, maxlen=1)[0], resources)
+        saved.keep(plan)
+    return plan
 
 
 def make_plan_in_order(reduced: ReducedModel, resources: Resources, orders: np.ndarray) -> Plan:
@@ -47,7 +56,7 @@ def make_plan_in_order(reduced: ReducedModel, resources: Resources, orders: np.n
             f"This elimination order makes a clique of over 2^{HOPELESS_BITS} entries, which no machine can hold."
         )
     jit.expect(tree.seconds)
-    return divide(reduced, tree, resources._replace(effort=resources.effort.without_annealing()))
+    return make_plan(reduced, [tree], resources._replace(effort=resources.effort.without_annealing()))
 
 
 def divide(reduced: ReducedModel, tree: Tree, resources: Resources) -> Plan:

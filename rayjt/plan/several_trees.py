@@ -21,7 +21,7 @@ from rayjt.plan import costs
 from rayjt.plan.divide.subtrees import rooted_at
 from rayjt.plan.excerpts import Excerpts
 from rayjt.plan.forest import Excerpt, Factorised, Forest, Member
-from rayjt.plan.making import divide
+from rayjt.plan.making import make_plan
 from rayjt.plan.outputs import Outputs
 from rayjt.plan.plan import Plan
 from rayjt.plan.reduce.by_numbers.factorise import REDUCTIONS, factorise
@@ -32,7 +32,7 @@ from rayjt.plan.reduce.query_graph import QueryGraph
 from rayjt.plan.reduce.reduced_model import ReducedModel, for_values
 from rayjt.plan.reduce.states import Domain
 from rayjt.plan.resources import Resources
-from rayjt.plan.search.search import Search, search
+from rayjt.plan.search.search import Search
 from rayjt.plan.search.stored import is_tree
 from rayjt.report.text import format_size
 
@@ -202,12 +202,12 @@ class _Grouping:
             effort = self._resources.effort._replace(
                 longest=self._resources.effort.longest * seconds / _seconds(sketches)
             )
-            tree = search(reduced.hypergraph, known or merges, effort, 0 if known else 1)
+            begun = Search(reduced.hypergraph, known or merges, effort, 0 if known else 1)
             if excerpt.low is None:
-                plan = divide(reduced, tree, self._resources._replace(effort=effort))
+                plan = make_plan(reduced, begun.improving(), self._resources._replace(effort=effort))
             else:
                 # A signed tree goes back only as far as its outputs need.
-                tree = rooted_at(reduced.hypergraph, tree, int(reduced.graph.outputs.leaf[:1].sum()))
+                tree = rooted_at(reduced.hypergraph, begun.finish(), int(reduced.graph.outputs.leaf[:1].sum()))
                 plan = Plan(reduced, tree, self._resources.machines)
             members.append(Member(excerpt, plan, take_lists(base, np.arange(base[-1]), outputs)[1]))
             if _overflows(members[-1], self._resources):

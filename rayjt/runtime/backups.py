@@ -76,7 +76,7 @@ class Backup:
 
     def _needed(self) -> set[Output]:
         """The messages that the job would ask for if it had nothing but the totals and the copies."""
-        held, needed, senders = self._held(), set(), set()
+        held, needed, senders = self._held(), set[Output](), set[int]()
         for number in reversed(range(len(self._tasks))):
             if number in senders or self.totals.lacks(self._tasks[number]):
                 needs = self._tasks[number].needs

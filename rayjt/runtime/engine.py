@@ -16,6 +16,7 @@ import numpy as np
 from rayjt.kernel.semiring import LOG_SUM, MAX_SUM, SUM_PRODUCT, Semiring, least_trusted_total
 from rayjt.kernel.tables import Potentials
 from rayjt.plan import costs
+from rayjt.plan.journal import current_journal
 from rayjt.plan.plan import Plan
 from rayjt.plan.query import Goal, Query
 from rayjt.plan.resources import too_long
@@ -76,6 +77,10 @@ class Engine:
         self.check_time(plan, query, semiring)
         self.direct.release()
         job = Job(query.goal, semiring, states, query.draws, query.seed)
+        if journal := current_journal.get():
+            from rayjt.runtime.saved_pass import run_saved
+
+            return run_saved(journal, self.workers, plan, job, potentials)
         return self.workers.run(plan, job, potentials.tables(semiring))
 
 

@@ -11,6 +11,7 @@ from rayjt.kernel.tables import Potentials
 from rayjt.plan import costs
 from rayjt.plan.divide.schedule import DISTRIBUTE
 from rayjt.plan.forest import Forest, Member
+from rayjt.plan.journal import current_journal, digest
 from rayjt.plan.query import Goal, Query
 from rayjt.report.trace import Span
 from rayjt.runtime.engine import Engine
@@ -26,7 +27,7 @@ def run_forest(engine: Engine, forest: Forest, query: Query) -> Result | None:
     started, done, error_bound = time.perf_counter(), 0.0, -math.inf
     for number, member in enumerate(forest.members):
         start = time.perf_counter() - started
-        result = _run_member(engine, forest, member, query, done)
+        result = _recall_or_run(engine, forest, member, query, done)
         if result is None or result.log_total == result.error_bound == -math.inf:
             return None
         if query.goal is Goal.DRAWS:
@@ -39,6 +40,17 @@ def run_forest(engine: Engine, forest: Forest, query: Query) -> Result | None:
             error_bound = max(error_bound, result.error_bound)
     constant = forest.factorised.log_constant
     return Result(result.log_total + constant, values, error_bound + constant, forest, history)  # type: ignore[union-attr]
+
+
+def _recall_or_run(engine: Engine, forest: Forest, member: Member, query: Query, done: float) -> Result | None:
+    """A checkpoint has each finished tree, since a great many brief ones make a long job too."""
+    if (journal := current_journal.get()) is None:
+        return _run_member(engine, forest, member, query, done)
+    from rayjt.runtime.saved_pass import remembered
+
+    asked = query.goal.value, query.draws, query.seed, member.is_signed, *member.plan.graph.outputs
+    name = f"tree {digest(*asked, *member.excerpt.tables[:-1])}"
+    return remembered(journal, name, member.plan, lambda: _run_member(engine, forest, member, query, done))
 
 
 def _run_member(engine: Engine, forest: Forest, member: Member, query: Query, done: float) -> Result | None:

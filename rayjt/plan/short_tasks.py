@@ -1,0 +1,66 @@
+"""Dividing a plan further for a checkpoint, which holds the results of whole tasks only.
+
+A long shard runs as several legs, for next to nothing. If even one slice is too long, its subtree is sliced further or,
+where that would repeat much work, an unsliced tree is cut into more subtrees.
+"""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from rayjt.plan.divide.schedule import schedule
+from rayjt.plan.divide.slicing import candidates, resliced, slice_seconds
+from rayjt.plan.divide.subtrees import Subtree, centred, narrow_cuts, split
+from rayjt.plan.plan import Plan
+
+#: A task may take this long, or this share of the job. Both leave room for a machine that is slower than the model.
+LONGEST_TASK_SECONDS, _LONGEST_SHARE = 5.0, 1 / 50
+#: Each try has this many times the cuts of the one before, up to this many times those that an even division needs.
+_MORE_CUTS, _MOST_CUTS = 2, 8
+
+
+def short_tasks(plan: Plan, slowdown: float) -> tuple[list[Subtree], list[int]]:
+    """Subtrees, and the legs of their shards. The arithmetic is `slowdown` times slower than the plan assumes."""
+    if plan.schedule.actor_each:
+        return plan.subtrees, [1] * len(plan.subtrees)
+    longest = max(LONGEST_TASK_SECONDS / slowdown, _LONGEST_SHARE * plan.seconds)
+    subtrees = plan.subtrees
+    if max(map(slice_seconds, subtrees)) > longest:
+        choices = [[_sliced(subtree, longest) for subtree in cut] for cut in [subtrees, *_cuttings(plan, longest)]]
+        subtrees = min(choices, key=lambda choice: schedule(choice, plan.machines).price(plan.machines))
+    return subtrees, [_legs(subtree, longest) for subtree in subtrees]
+
+
+def _legs(subtree: Subtree, longest: float) -> int:
+    slices = subtree.slices // subtree.shards
+    return min(slices, math.ceil(slices * slice_seconds(subtree) / longest))
+
+
+def _sliced(subtree: Subtree, longest: float) -> Subtree:
+    """Add the slices that repeat least work for what they gain, until one is short enough."""
+    while slice_seconds(subtree) > longest:
+        variables, work, _ = candidates(subtree)
+        gain = np.log(subtree.hypergraph.sizes[variables] / work)
+        if not np.any(gain > 0):
+            break
+        choice = int(variables[gain > 0][np.argmin(np.log(work[gain > 0]) / gain[gain > 0])])
+        subtree = resliced(subtree, (*subtree.sliced, choice))
+    return subtree
+
+
+def _cuttings(plan: Plan, longest: float) -> Sequence[list[Subtree]]:
+    """The whole tree in ever more subtrees, unsliced, until all are short enough."""
+    hypergraph, cuttings = plan.reduced.hypergraph, []
+    tree = centred(hypergraph, plan.tree, may_move=False)
+    tops, due = [len(tree.entries) - 1], 2
+    for top in narrow_cuts(tree):
+        tops.append(top)
+        if len(tops) > _MOST_CUTS * tree.seconds / longest:
+            break
+        if len(tops) >= due:
+            due *= _MORE_CUTS
+            cuttings.append(split(hypergraph, tree, sorted(tops)))
+            if max(map(slice_seconds, cuttings[-1])) <= longest:
+                break
+    return cuttings

@@ -1,0 +1,254 @@
+"""Jobs that are interrupted or killed, and go on from their checkpoints."""
+
+import contextlib
+import errno
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import rayjt
+from rayjt import Calibrator
+from rayjt.cli import main
+from rayjt.formats.store import write_record
+from rayjt.plan import short_tasks
+from rayjt.runtime import forests, saved_pass
+from rayjt.runtime.host import Host
+from tests.inference.test_division import random_division  # noqa: F401
+from tests.oracle import possible_cases
+
+STRIP = ["example:grid-11x80", "--memory", "1MB"]
+#: A command that saves at every chance, and sends itself a signal once a share of its work is done.
+DOOMED = """
+import contextlib, os, sys
+from rayjt.cli import calibrate, main
+from rayjt.runtime import saved_pass
+
+def progress(stage, done, total):
+    if stage in ("collect", "distribute") and done > float(sys.argv[2]) * total:
+        os.kill(os.getpid(), int(sys.argv[1]))
+
+saved_pass.SAVING_SHARE, saved_pass.SECONDS_BETWEEN_SAVES = 1e6, 0
+calibrate.progress_bar = lambda: contextlib.nullcontext(progress)
+sys.exit(main(sys.argv[3:]))
+"""
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "job.checkpoint"
+
+
+@pytest.fixture
+def tasks(monkeypatch):
+    """Counts the tasks that are `done` in this process, and interrupts the job once `left` more have been."""
+    run = Host.run
+
+    def counted(*arguments):
+        if counted.left <= 0:
+            raise KeyboardInterrupt
+        counted.left -= 1
+        counted.done += 1
+        return run(*arguments)
+
+    counted.done, counted.left = 0, np.inf
+    monkeypatch.setattr(Host, "run", counted)
+    return counted
+
+
+@pytest.fixture(scope="module")
+def strip():
+    model = rayjt.load(STRIP[0])
+    return model, Calibrator(model, workers=1).calibrate()
+
+
+def assert_same(log_evidence, marginals, expected):
+    assert log_evidence == pytest.approx(expected.log_evidence, rel=1e-12)
+    np.testing.assert_allclose(list(marginals), list(expected.marginals.values()), atol=1e-11)
+
+
+def in_stages(ask, model, tasks, stage, workers=(2, 3, 1), **options):
+    """Interrupt after every `stage` tasks, and go on with other workers."""
+    for turn in range(200):
+        tasks.left = stage
+        with Calibrator(model, workers=workers[turn % len(workers)], ray="off", **options) as calibrator:
+            try:
+                return ask(calibrator), turn
+            except KeyboardInterrupt:
+                pass
+            finally:
+                tasks.left = np.inf
+    pytest.fail("The job makes no headway.")
+
+
+def test_a_calibration_killed_at_three_points_gives_the_unbroken_answer(strip, path, tmp_path, no_ray):
+    """The Ray that a command starts has its head node in it, and dies with it."""
+    command = ["calibrate", *STRIP, "--checkpoint", str(path), "-o", str(tmp_path / "out.json")]
+    for number, share, status, place in (
+        (signal.SIGKILL, 0.15, -signal.SIGKILL, ["--ray=off", "--workers=2"]),
+        (signal.SIGKILL, 0.5, -signal.SIGKILL, ["--ray=local", "--workers=2"]),
+        (signal.SIGTERM, 0.8, 143, ["--ray=off", "--workers=3"]),
+    ):
+        doomed = subprocess.run([sys.executable, "-c", DOOMED, str(number.value), str(share), *command, *place])
+        assert doomed.returncode == status
+    seen = []
+    calibrator = Calibrator(strip[0], workers=1, memory="1MB", progress=lambda *state: seen.append(state))
+    shutil.copy(path, tmp_path / "copy")
+    calibrator.calibrate(checkpoint=tmp_path / "copy")
+    assert 0.65 < min(done / total for _, done, total in seen) < 1
+
+    assert main([*command, "--ray=off", "--workers=1"]) == 0
+    answer = json.loads((tmp_path / "out.json").read_text())
+    assert_same(answer["log_evidence"], (list(own.values()) for own in answer["marginals"].values()), strip[1])
+
+
+@pytest.mark.parametrize("spread", [1, 300])
+def test_any_division_goes_on_from_any_point(random_division, tasks, tmp_path, spread):  # noqa: F811
+    """The wide spread is redone in logarithms."""
+    turns = 0
+    for seed, (model, evidence, truth) in enumerate(possible_cases(range(8), spread=spread)):
+        query, files = model.variables[:3], [tmp_path / f"{seed}-{kind}" for kind in range(3)]
+        posterior, turn = in_stages(lambda c: c.calibrate(evidence, checkpoint=files[0]), model, tasks, 4)  # noqa: B023
+        truth.check(posterior)
+        turns += turn
+        for wanted, file in zip((None, query), files[1:]):
+            best, _ = in_stages(lambda c: c.mpe(evidence, wanted, checkpoint=file), model, tasks, 4)  # noqa: B023
+            logarithms = truth.log_marginal(wanted or model.variables)
+            states = tuple(model.states[variable].index(state) for variable, state in best.assignment.items())
+            assert [best.log_probability, logarithms[states]] == pytest.approx([logarithms.max()] * 2)
+    assert turns > 8
+
+
+def test_no_task_is_run_twice_and_a_finished_job_is_not_run_again(strip, tasks, path, tmp_path):
+    options = {"workers": (1,), "memory": "1MB"}
+    unbroken, _ = in_stages(lambda c: c.calibrate(checkpoint=tmp_path / "other"), strip[0], tasks, np.inf, **options)
+    count, tasks.done = tasks.done, 0
+    for _ in range(2):
+        posterior, _ = in_stages(lambda c: c.calibrate(checkpoint=path), strip[0], tasks, count // 4, **options)
+        assert tasks.done == count > 10 and posterior.to_dict()["marginals"] == unbroken.to_dict()["marginals"]
+    assert path.stat().st_size < 300_000
+
+
+@pytest.mark.parametrize("name", ["example:grid-14x30", "example:grid-17"])
+def test_one_long_program_is_divided_so_that_it_can_be_saved(name, tasks, path, monkeypatch):
+    model = rayjt.load(name)
+    monkeypatch.setattr("rayjt.plan.costs.UNWATCHED_SECONDS", 0)
+    expected = Calibrator(model, workers=1, effort=0).calibrate()
+    plan = expected._result.plan
+    monkeypatch.setattr(short_tasks, "LONGEST_TASK_SECONDS", plan.seconds / 8)
+    posterior, turns = in_stages(lambda c: c.calibrate(checkpoint=path), model, tasks, 3, workers=(1,), effort=0)
+    assert_same(posterior.log_evidence, posterior.marginals.values(), expected)
+    assert turns > 1 and max(task.seconds for task in posterior._result.plan.schedule.tasks) < plan.seconds / 6
+
+
+def test_a_forest_keeps_its_finished_trees(path, monkeypatch):
+    model, run, trees = rayjt.load("example:diagnosis-60x200"), forests._run_member, []
+    evidence = {f"finding{number}": "present" for number in range(5)}
+    expected = Calibrator(model, workers=1).calibrate(evidence)
+
+    def counted(*arguments):
+        trees.append(arguments)
+        if len(trees) == 3:
+            raise KeyboardInterrupt
+        return run(*arguments)
+
+    monkeypatch.setattr(forests, "_run_member", counted)
+    with pytest.raises(KeyboardInterrupt):
+        Calibrator(model, workers=1).calibrate(evidence, checkpoint=path)
+    posterior = Calibrator(model, workers=2).calibrate(evidence, checkpoint=path)
+    assert len(trees) == len(expected._result.plan.members) + 1
+    assert_same(posterior.log_evidence, posterior.marginals.values(), expected)
+
+
+@pytest.fixture
+def half_done(strip, tasks, path, monkeypatch):
+    """Goes on from a checkpoint that has been saved many times."""
+    monkeypatch.setattr(saved_pass, "SAVING_SHARE", 1e6)
+    monkeypatch.setattr(saved_pass, "SECONDS_BETWEEN_SAVES", 0)
+
+    def resume(**options):
+        with Calibrator(strip[0], **{"workers": 2, "ray": "off", "memory": "1MB"} | options) as calibrator:
+            posterior = calibrator.calibrate(checkpoint=path)
+        assert_same(posterior.log_evidence, posterior.marginals.values(), strip[1])
+
+    tasks.left = 10
+    with pytest.raises(KeyboardInterrupt):
+        resume()
+    tasks.left = np.inf
+    return resume
+
+
+def test_a_file_that_is_cut_short_or_damaged_serves_up_to_there(half_done, path, caplog):
+    whole = path.read_bytes()
+    for place in np.random.default_rng(0).integers(300, len(whole), 2).tolist():
+        for content in (whole[:place], whole[:place] + bytes(100) + whole[place + 100 :]):
+            path.write_bytes(content)
+            half_done()
+    assert "is damaged from byte" in caplog.text
+
+
+def test_more_workers_than_its_memory_allows_are_left_idle_and_too_little_is_refused(half_done, path):
+    before = path.read_bytes()
+    with pytest.raises(rayjt.TooLarge, match="To go on from its checkpoint the job needs"):
+        half_done(memory="100kB")
+    assert path.read_bytes() == before
+    half_done(workers=16)
+
+
+def test_a_full_disk_does_not_end_the_job(half_done, monkeypatch, caplog):
+    def full(*_):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "pwrite", full)
+        half_done()
+    assert caplog.text.count("No space left") == 1
+    half_done()
+
+
+def test_a_file_in_use_is_refused(half_done, path):
+    def start_another(*_):
+        with pytest.raises(rayjt.InputError, match="in use by another run"):
+            half_done()
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        half_done(progress=start_another)
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["calibrate", "example:asia", "-e", "xray=no"], "differ in the evidence"),
+        (["calibrate", "other.bif", "-e", "xray=yes"], "differ in the model"),
+        (["mpe", "example:asia", "-e", "xray=yes"], "differ in the command"),
+        (["calibrate", "example:asia", "-e", "xray=yes", "-o", "saved"], "saved"),
+    ],
+)
+def test_another_runs_checkpoint_is_refused_and_left_alone(words, message, tmp_path, capsys):
+    with contextlib.chdir(tmp_path):
+        rayjt.save(rayjt.load("example:asia").with_tables({"smoke": [0.4, 0.6]}), "other.bif")
+        assert main(["calibrate", "example:asia", "-e", "xray=yes", "--joint=tub,lung", "--checkpoint=saved"]) == 0
+        before = Path("saved").read_bytes()
+        assert main([*words, "--checkpoint=saved"]) == 2
+        assert message in capsys.readouterr().err and Path("saved").read_bytes() == before
+
+
+def test_any_other_file_is_refused_and_left_alone(path):
+    calibrator = Calibrator(rayjt.load("example:asia"))
+    for write, message in (
+        (lambda: path.write_text("my notes"), "not a rayjt job checkpoint"),
+        (lambda: write_record(path, "checkpoint", 1, {}), "holds a rayjt 'checkpoint'"),
+        (lambda: write_record(path, "job checkpoint", 99, {}), "newer rayjt"),
+    ):
+        write()
+        before = path.read_bytes()
+        with pytest.raises(rayjt.InputError, match=message):
+            calibrator.calibrate(checkpoint=path)
+        assert path.read_bytes() == before
