@@ -79,7 +79,7 @@ def calibrate(
         from rayjt.report.pages import calibration_page
 
         plan, timeline = posterior.plan.to_dict(), posterior.run.timeline
-        write_text(report, calibration_page(record, plan, timeline, priors, problem.title))
+        write_text(report, calibration_page(record, plan, timeline, priors, problem.title, model.to_dict()))
 
 
 def _joint_variables(model: "Model", text: str) -> list[str]:

@@ -9,6 +9,7 @@ import numpy as np
 
 from rayjt.formats.new_frames import new_frame
 from rayjt.inference.joint_table import Joint
+from rayjt.inference.options import as_names
 from rayjt.inference.pipeline import Pipeline
 from rayjt.inference.plan_report import PlanReport, trees_of
 from rayjt.inference.queries.joint import joint
@@ -43,13 +44,13 @@ class Marginals(Mapping[str, np.ndarray]):
         beliefs.flags.writeable = False
 
     def __getitem__(self, variable: str) -> np.ndarray:
-        place = self._places[variable if variable in self._places else self._displayed(variable)]
+        place = self._places[variable if variable in self._places else self.own_name(variable)]
         return self._beliefs[self._starts[place] : self._starts[place + 1]]
 
     def __contains__(self, variable: object) -> bool:
         if variable in self._places:
             return True
-        try:  # Not by way of `_displayed`, whose search for a likely name is slow.
+        try:  # Not by way of `own_name`, whose search for a likely name is slow.
             is_other = isinstance(variable, str) and variable not in self._model.index
             return is_other and self._model.annotations.variable_displayed_as(str(variable)) in self._places
         except InputError:
@@ -67,7 +68,8 @@ class Marginals(Mapping[str, np.ndarray]):
     def __repr__(self) -> str:
         return repr(dict(self))
 
-    def _displayed(self, name: str) -> str:
+    def own_name(self, name: str) -> str:
+        """The variable, among these, that a name or a display name stands for."""
         try:
             variable = self._model.variable(name)
         except InputError as error:
@@ -211,18 +213,21 @@ class Posterior(Mapping[str, dict[str, float]]):
         return new_frame(columns, library)
 
     def plot(self, variables: Sequence[str] | None = None) -> Any:
-        """A matplotlib figure of the marginals.
+        """A matplotlib figure of a Bayesian network with bars in its nodes, or else a bar chart of the marginals.
 
         >>> calibrator.calibrate({"xray": "yes"}).plot(["lung", "tub"]).savefig("marginals.png")
         """
         from rayjt.report.figures import posterior_figure
 
-        return posterior_figure(self.to_dict(), variables=variables)
+        chosen = [
+            self.marginals.own_name(name) for name in as_names(() if variables is None else variables, "The variables")
+        ]
+        return posterior_figure(self.to_dict(), chosen, self.model.to_dict())
 
     def _repr_html_(self) -> str:
         from rayjt.report.notebook import posterior_html
 
-        return posterior_html(self.to_dict())
+        return posterior_html(self.to_dict(), self.model.to_dict())
 
     def __repr__(self) -> str:
         return f"<Posterior over {len(self.marginals)} variables, log_evidence={self.log_evidence:.6g}>"

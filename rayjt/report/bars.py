@@ -7,7 +7,7 @@ from rayjt.report.axis import Axis, grid_columns
 from rayjt.report.colours import ACCENT, GREY
 from rayjt.report.drawing import LONGEST_LABEL, Drawing, Shape, Text, box, label_beside, room_for
 from rayjt.report.facts import Record, evidence_kind
-from rayjt.report.text import printable, shortened
+from rayjt.report.text import one_line, printable, shortened
 
 _BARS_A_COLUMN, _MOST_COLUMNS = 40, 3
 _ROW_HEIGHT, _FULL_BAR = 22, 300
@@ -21,8 +21,13 @@ Bar = tuple[str, float, str]
 def posterior_drawing(posterior: Record, variables: Sequence[str] | None = None) -> Drawing:
     """The states of the named variables, or else of as many as fit, the unobserved ones first."""
     marginals, evidence = posterior["marginals"], posterior["evidence"]
+    names = posterior.get("display_names", {})
     bars = [
-        (f"{_label(variable)} = {_label(state)}", chance, GREY if evidence_kind(evidence, variable) else ACCENT)
+        (
+            f"{_label(one_line(names.get(variable, variable)))} = {_label(state)}",
+            chance,
+            GREY if evidence_kind(evidence, variable) else ACCENT,
+        )
         for variable in variables or sorted(marginals, key=evidence.__contains__)
         for state, chance in marginals[variable].items()
     ]

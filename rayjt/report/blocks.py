@@ -9,6 +9,7 @@ from rayjt.report.drawing import Drawing
 from rayjt.report.facts import Facts, Record, Table
 from rayjt.report.markup import Content, Markup, tag
 from rayjt.report.svg import to_svg
+from rayjt.report.text import brief_probability, titled
 
 _MOST_STATES = 12
 
@@ -44,6 +45,12 @@ def picture(drawing: Drawing) -> Markup:
     return tag("figure", tag("h3", drawing.title) if drawing.title else "", to_svg(drawing), note(drawing.note))
 
 
+def findings(posterior: Record, most: int) -> Content:
+    found = facts.finding_facts(posterior)
+    rest = note(f"Showing {most} of {len(found):,} findings." if len(found) > most else "")
+    return tag("div", tag("h3", "Findings"), tiles(found[:most]), rest, class_="findings") if found else ""
+
+
 def verdict(result: Record) -> Markup:
     kind = "verdict" if result["converged"] else "verdict warning"
     return tag("p", tag("strong", facts.verdict(result)), " ", result["scoring"], class_=kind)
@@ -54,25 +61,21 @@ def marginal_cards(posterior: Record, variables: Iterable[str], priors: Record |
     cards = []
     for variable in variables:
         chances, prior = posterior["marginals"][variable], priors[variable] if priors else None
-        shown = list(chances)
-        if len(shown) > _MOST_STATES:
-            greater = {state: max(chance, prior[state] if prior else 0) for state, chance in chances.items()}
-            likeliest = set(sorted(shown, key=lambda state: -greater[state])[:_MOST_STATES])
-            shown = [state for state in shown if state in likeliest]
+        greater = {state: max(chance, prior[state]) for state, chance in chances.items()} if prior else chances
+        shown, title = (
+            facts.likeliest_states(greater, _MOST_STATES),
+            titled(variable, posterior.get("display_names", {})),
+        )
         kind = facts.evidence_kind(posterior["evidence"], variable)
-        heading = tag("h3", tag("span", variable), tag("em", kind) if kind else "")
+        heading = tag("h3", tag("span", title), tag("em", kind) if kind else "")
         rows = [_state_row(state, chances[state], prior[state] if prior else None) for state in shown]
         rest = note(f"The likeliest {len(shown)} of {len(chances):,} states" if len(shown) < len(chances) else "")
-        cards.append(tag("article", heading, rows, rest, class_="observed" if kind else None, data_name=variable))
+        cards.append(tag("article", heading, rows, rest, class_="observed" if kind else None, data_name=title))
     return tag("div", cards, class_="cards items")
 
 
 def _state_row(state: str, chance: float, prior: float | None) -> Markup:
     bars = [tag("b", style=f"width:{chance:.1%}"), "" if prior is None else tag("i", style=f"width:{prior:.1%}")]
-    numbers = [tag("span", _brief(chance)), "" if prior is None else tag("small", _brief(prior))]
+    numbers = [tag("span", brief_probability(chance)), "" if prior is None else tag("small", brief_probability(prior))]
     hint = f"{state}: {chance:.6g}" + ("" if prior is None else f" (prior {prior:.6g})")
     return tag("div", tag("span", state), tag("span", bars, class_="bars"), numbers, title=hint)
-
-
-def _brief(chance: float) -> str:
-    return f"{chance:.0e}" if 0 < chance < 0.0005 else f"{chance:.3f}"

@@ -50,12 +50,13 @@ def to_figure(rows: Sequence[Sequence[Drawing]], inches: float, title: str = "",
 
 def paint(axes: Any, drawing: Drawing, scale: float) -> None:
     """`scale` is the points in one of the drawing's units. Shapes of a kind go in one collection, for speed."""
+    smallest = 0 if "boxes" in drawing.kind else _SMALLEST_TEXT  # Text in a box must stay inside it.
     shapes: dict[type, list[Any]] = defaultdict(list)
     for shape, text_size in _ungrouped(drawing.shapes, TEXT_SIZE):
         if not isinstance(shape, Text):
             shapes[type(shape)].append(shape)
         elif shape.is_printed:
-            _write(axes, shape, max(text_size * scale, _SMALLEST_TEXT))
+            _write(axes, shape, max(text_size * scale, smallest))
     lines, polygons, circles = shapes[Line], shapes[Polygon], shapes[Circle]
     axes.add_collection(
         LineCollection(
@@ -68,7 +69,8 @@ def paint(axes: Any, drawing: Drawing, scale: float) -> None:
         )
     )
     fills = [to_rgba(polygon.colour, polygon.opacity) for polygon in polygons]
-    axes.add_collection(PolyCollection([polygon.points for polygon in polygons], facecolors=fills, linewidths=0))
+    frames: dict[str, Any] = {"edgecolors": [polygon.outline or "none" for polygon in polygons], "linewidths": scale}
+    axes.add_collection(PolyCollection([polygon.points for polygon in polygons], facecolors=fills, **frames))
     discs = [Disc((c.x, c.y), c.radius, facecolor=c.colour, edgecolor=c.outline, linewidth=scale) for c in circles]
     axes.add_collection(PatchCollection(discs, match_original=True))
     axes.set(xlim=(0, drawing.width), ylim=(drawing.height, 0), aspect="equal")

@@ -6,6 +6,7 @@ Lengths are in the drawing's own units, about a screen pixel each, and y runs do
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
+from rayjt.report.colours import GREY
 from rayjt.report.text import display_width
 
 Point = tuple[float, float]
@@ -30,6 +31,7 @@ class Polygon(NamedTuple):
     points: Sequence[Point]
     colour: str
     opacity: float = 1
+    outline: str | None = None
 
 
 class Circle(NamedTuple):
@@ -79,6 +81,13 @@ class Drawing(NamedTuple):
 def box(left: float, top: float, width: float, height: float, colour: str, opacity: float = 1) -> Polygon:
     right, bottom = left + width, top + height
     return Polygon([(left, top), (right, top), (right, bottom), (left, bottom)], colour, opacity)
+
+
+def arrowhead(start: Point, tip: Point, length: float) -> Polygon:
+    """A triangle at the end of a line."""
+    along = complex(tip[0] - start[0], tip[1] - start[1]) or 1
+    corners = (complex(*tip) - along * length / abs(along) * back for back in (0, 1 + 0.38j, 1 - 0.38j))
+    return Polygon([(corner.real, corner.imag) for corner in corners], GREY)
 
 
 def label_beside(text: str, x: float, middle: float, size: float = TEXT_SIZE) -> Text:

@@ -112,6 +112,22 @@ def variable_table(model: Record) -> Table:
     return Table(("Variable", "Entries", relatives.capitalize(), "States"), "<><<", rows)
 
 
+def finding_facts(posterior: Record) -> Facts:
+    """Each variable that has evidence, with its state or the weights of those that are still possible."""
+    names = posterior.get("display_names", {})
+    return [(titled(variable, names), _finding(given)) for variable, given in posterior["evidence"].items()]
+
+
+def _finding(given: str | Mapping[str, float]) -> str:
+    return given if isinstance(given, str) else listed([f"{s}: {weight:.3g}" for s, weight in given.items() if weight])
+
+
+def likeliest_states(chances: Mapping[str, float], most: int) -> list[str]:
+    """Up to `most` of the states, in their own order."""
+    likeliest = set(sorted(chances, key=chances.__getitem__, reverse=True)[:most])
+    return [state for state in chances if state in likeliest]
+
+
 def clique_table(plan: Record, most: int, width: int = 36) -> Table:
     """The cliques that cost most, with `width` characters of their variables."""
     tree = plan["tree"]
@@ -130,7 +146,7 @@ def clique_table(plan: Record, most: int, width: int = 36) -> Table:
     return Table(header, ">>>>>>><", rows, _left_out(len(tree) - most, "lighter clique"))
 
 
-def joint_table(joint: Record, most: int) -> Table:
+def joint_table(joint: Record, most: int, display_names: Record | None = None) -> Table:
     """Every combination of states or, if they are many, the most probable."""
     import numpy as np
 
@@ -141,7 +157,12 @@ def joint_table(joint: Record, most: int) -> Table:
         for position in zip(*np.unravel_index(entries, table.shape))
     ]
     note = _left_out(table.size - most, "less probable combination")
-    return Table((*joint["variables"], "Probability"), "<" * table.ndim + ">", rows, note)
+    return Table(
+        (*(titled(v, display_names or {}) for v in joint["variables"]), "Probability"),
+        "<" * table.ndim + ">",
+        rows,
+        note,
+    )
 
 
 def probable_edges(result: Record) -> list[tuple[int, int, float]]:

@@ -5,28 +5,34 @@ from typing import Any
 
 from rayjt.report import charts, networks
 from rayjt.report.bars import posterior_drawing
+from rayjt.report.bayesian_network import network_drawing
 from rayjt.report.colours import WARNING
 from rayjt.report.drawing import Drawing
 from rayjt.report.extras import require
 from rayjt.report.facts import Record
 from rayjt.report.heat_map import edge_heat_map
 
-_UNITS_AN_INCH = 100
+_UNITS_AN_INCH, _MARGIN_INCHES = 100, 0.4
 _NETWORK_INCHES, _CHART_INCHES, _PANEL_INCHES = 9, 5.5, 12
+#: Matplotlib takes about a millisecond a label. A figure that would be larger than this is scaled down.
+_MOST_BOXES, _MOST_INCHES = 1000, 60
 
 
 def model_figure(model: Record) -> Any:
-    return _figure([[networks.model_network(model).drawing(model["name"])]], _NETWORK_INCHES)
+    if model["directed"]:
+        return _full_size(network_drawing(model, None, _MOST_BOXES, model["name"]))
+    return _figure([[networks.markov_network(model).drawing(model["name"])]], _NETWORK_INCHES)
 
 
 def plan_figure(plan: Record) -> Any:
     return _figure([[networks.tree_network(plan).drawing("Junction tree")]], _NETWORK_INCHES)
 
 
-def posterior_figure(posterior: Record, variables: Sequence[str] | None = None) -> Any:
-    """A bar a state: of the named variables, or else of as many as fit, the unobserved ones first."""
-    drawing = posterior_drawing(posterior, [variables] if isinstance(variables, str) else variables)
-    return _figure([[drawing]], drawing.width / _UNITS_AN_INCH)
+def posterior_figure(posterior: Record, variables: Sequence[str] | None = None, model: Record | None = None) -> Any:
+    """A Bayesian `model` with bars in its nodes, unless some variables were chosen. Otherwise, a bar chart."""
+    if not variables and model and model["directed"] and len(posterior["marginals"]) == len(model["states"]):
+        return _full_size(network_drawing(model, posterior, _MOST_BOXES, "Posterior"))
+    return _full_size(posterior_drawing(posterior, [variables] if isinstance(variables, str) else variables))
 
 
 def learning_figure(result: Record) -> Any:
@@ -53,6 +59,11 @@ def scaling_figure(scaling: Record) -> Any:
     return _figure(
         [row], _CHART_INCHES * len(row), title=f"{scaling['kind'].capitalize()} scaling of {scaling['model']}"
     )
+
+
+def _full_size(drawing: Drawing) -> Any:
+    inches = max(drawing.width, drawing.height) / _UNITS_AN_INCH
+    return _figure([[drawing]], drawing.width / _UNITS_AN_INCH * min(1, _MOST_INCHES / inches) + _MARGIN_INCHES)
 
 
 def _figure(rows: Sequence[Sequence[Drawing]], inches: float, **heading: str) -> Any:

@@ -1,7 +1,7 @@
 """Where to draw the vertices of a graph or a tree. Neighbours lie about one unit apart."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -25,16 +25,21 @@ def graph_layout(count: int, edges: Sequence[Sequence[int]]) -> np.ndarray:
     components, labels = csgraph.connected_components(graph)
     members = sorted((np.flatnonzero(labels == label) for label in range(components)), key=len, reverse=True)
     shapes = [_stress_layout(csgraph.shortest_path(graph[m][:, m], unweighted=True)) for m in members]
-    boxes = [shape.max(axis=0) + 1 for shape in shapes]
-    row_width = max(*(box[0] for box in boxes), math.sqrt(1.8 * sum(box.prod() for box in boxes)))
     positions = np.zeros((count, 2))
+    for member, shape, corner in zip(members, shapes, packed([shape.max(axis=0) + 1 for shape in shapes])):
+        positions[member] = shape + corner
+    return positions
+
+
+def packed(sizes: Sequence[np.ndarray]) -> Iterator[tuple[float, float]]:
+    """The top left corner of each rectangle, when they are set in rows on a page that is wider than it is high."""
+    row_width = max(*(size[0] for size in sizes), math.sqrt(1.8 * sum(size.prod() for size in sizes)))
     left = top = bottom = 0.0
-    for member, shape, (width, height) in zip(members, shapes, boxes):
+    for width, height in sizes:
         if left + width > row_width:
             left, top = 0.0, bottom
-        positions[member] = shape + np.array([left, top])
+        yield left, top
         left, bottom = left + width, max(bottom, top + height)
-    return positions
 
 
 def _stress_layout(hops: np.ndarray) -> np.ndarray:

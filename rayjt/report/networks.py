@@ -1,4 +1,4 @@
-"""Models, junction trees and learned graphs as dots and links."""
+"""Markov networks, junction trees and learned graphs as dots and links."""
 
 import itertools
 import math
@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from rayjt.report.colours import ACCENT, GREY, NEGATIVE, categorical
-from rayjt.report.drawing import LETTER_WIDTH, LONGEST_LABEL, Circle, Drawing, Group, Line, Polygon, Shape, Text
+from rayjt.report.drawing import LETTER_WIDTH, LONGEST_LABEL, Circle, Drawing, Group, Line, Shape, Text
 from rayjt.report.facts import FAINTEST_EDGE, Record, probable_edges
 from rayjt.report.layout import graph_layout, preorder, tree_layout
-from rayjt.report.text import amount, listed, shortened
+from rayjt.report.text import amount, listed, one_line, shortened, titled
 
 WIDTH = 1000
 _MOST_CLIQUES = 200
@@ -48,7 +48,6 @@ class Network(NamedTuple):
     dots: list[Dot]
     links: list[Link]
     note: str = ""
-    directed: bool = False
     label_size: float = 12
 
     def drawing(self, title: str = "") -> Drawing:
@@ -71,28 +70,19 @@ class Network(NamedTuple):
         width = (0.4 + 2.6 * link.strength) * min(1, max(0.4, self.label_size / 9))
         opacity, dashes = 0.45 + 0.55 * link.strength, (4, 3) if link.dashed else None
         line = Line([(source.x, source.y), (target.x, target.y)], link.colour, width, opacity, dashes)
-        return Group([line, _arrowhead(source, target)] if self.directed else [line], link.hint)
+        return Group([line], link.hint)
 
 
-def _arrowhead(source: Dot, target: Dot) -> Polygon:
-    """A triangle that touches the target."""
-    along = complex(target.x - source.x, target.y - source.y) or 1
-    along *= target.radius / abs(along)
-    corners = (complex(target.x, target.y) - along * back for back in (1, 2.2 + 0.45j, 2.2 - 0.45j))
-    return Polygon([(corner.real, corner.imag) for corner in corners], GREY)
-
-
-def model_network(model: Record) -> Network:
-    number = {variable: position for position, variable in enumerate(model["states"])}
+def markov_network(model: Record) -> Network:
+    number, names = (
+        {variable: position for position, variable in enumerate(model["states"])},
+        model.get("display_names", {}),
+    )
     pairs: dict[tuple[int, int], None] = {}
     for scope in model["scopes"]:
-        ends = [number[variable] for variable in scope]
-        family = (
-            itertools.product(ends[:-1], ends[-1:]) if model["directed"] else itertools.combinations(sorted(ends), 2)
-        )
-        pairs.update(dict.fromkeys(family))
-    hints = [f"{variable}: {listed(states)}" for variable, states in model["states"].items()]
-    return _graph_network(list(number), hints, [Link(*pair) for pair in pairs])._replace(directed=model["directed"])
+        pairs.update(dict.fromkeys(itertools.combinations(sorted(number[variable] for variable in scope), 2)))
+    hints = [f"{titled(variable, names)}: {listed(states)}" for variable, states in model["states"].items()]
+    return _graph_network([one_line(names.get(v, v)) for v in number], hints, [Link(*pair) for pair in pairs])
 
 
 def weighted_network(result: Record) -> Network:

@@ -1,16 +1,21 @@
 """What a notebook shows for a model, a plan, a posterior or a learning result: short, and without scripts."""
 
 from rayjt.report import blocks, facts, fits, networks
+from rayjt.report.bayesian_network import network_drawing
 from rayjt.report.facts import Record
 from rayjt.report.markup import Content, tag
 
 _MOST_CARDS = 24
+#: A notebook stores each view, and a box takes about 1.5 kB.
+_MOST_BOXES = 500
 _MOST_JOINT_ROWS = 32
 
 
 def model_html(model: Record) -> str:
     title = tag("h3", model["name"]) if model["name"] else ""
-    return _view(title, blocks.tiles(facts.model_facts(model)), blocks.picture(networks.model_network(model).drawing()))
+    graph = network_drawing(model, None, _MOST_BOXES) if model["directed"] else networks.markov_network(model).drawing()
+    about = blocks.note(model.get("description", ""))
+    return _view(title, about, blocks.tiles(facts.model_facts(model)), blocks.picture(graph))
 
 
 def plan_html(plan: Record) -> str:
@@ -18,11 +23,16 @@ def plan_html(plan: Record) -> str:
     return _view(blocks.tiles(facts.plan_facts(plan)), tree, blocks.table(facts.clique_table(plan, 5)))
 
 
-def posterior_html(posterior: Record) -> str:
-    variables = sorted(posterior["marginals"], key=lambda variable: variable in posterior["evidence"])
-    remark = f"Showing {_MOST_CARDS} of {len(variables):,} variables." if len(variables) > _MOST_CARDS else ""
-    cards = blocks.marginal_cards(posterior, variables[:_MOST_CARDS])
-    return _view(blocks.tiles(facts.posterior_facts(posterior)), cards, blocks.note(remark))
+def posterior_html(posterior: Record, model: Record | None = None) -> str:
+    """The findings, and then the network with its bars; or cards, for a Markov network or a query."""
+    marginals: Content
+    if model and model["directed"] and len(posterior["marginals"]) == len(model["states"]):
+        marginals = blocks.picture(network_drawing(model, posterior, _MOST_BOXES))
+    else:
+        variables = sorted(posterior["marginals"], key=lambda variable: variable in posterior["evidence"])
+        remark = f"Showing {_MOST_CARDS} of {len(variables):,} variables." if len(variables) > _MOST_CARDS else ""
+        marginals = blocks.marginal_cards(posterior, variables[:_MOST_CARDS]), blocks.note(remark)
+    return _view(blocks.findings(posterior, _MOST_CARDS), marginals, blocks.tiles(facts.posterior_facts(posterior)))
 
 
 def joint_html(joint: Record) -> str:

@@ -31,19 +31,22 @@ function pageThrough(list, search) {
   show();
 }
 
-function highlight(picture, search) {
+function highlight(picture, search, bringIntoView) {
   search.addEventListener("input", () => {
     const wanted = search.value.trim().toLowerCase();
     const dots = [...picture.querySelectorAll(".dot")];
-    // A clique's hint ends with a line of its variables.
-    const names = dots.map((dot) => dot.firstChild.textContent.toLowerCase().split("\n").pop());
-    const whole = names.map((name) => `, ${name}, `.includes(`, ${wanted}, `));
+    // A box's hint starts with "Display name (name)", and a clique's ends with a line of its variables.
+    const line = picture.classList.contains("boxes") ? 0 : -1;
+    const names = dots.map((dot) => dot.firstChild.textContent.toLowerCase().split("\n").at(line));
+    const whole = names.map((name) => `, ${name}, `.includes(`, ${wanted}, `) || name.endsWith(` (${wanted})`));
     const found = whole.includes(true) ? whole : names.map((name) => name.includes(wanted));
     picture.classList.toggle("searching", wanted !== "");
     dots.forEach((dot, number) => dot.classList.toggle("found", wanted !== "" && found[number]));
+    if (line === 0) bringIntoView(wanted !== "" && found.filter(Boolean).length === 1 && dots[found.indexOf(true)]);
   });
 }
 
+// Gives a function that zooms until one shape can be read, or else shows everything.
 function zoomable(picture) {
   const view = picture.viewBox.baseVal;
   const { width, height } = view;
@@ -56,6 +59,7 @@ function zoomable(picture) {
       x: x - (x - view.x) * scale, y: y - (y - view.y) * scale, width: view.width * scale, height: view.height * scale,
     });
     if (view.width >= width * 0.999) Object.assign(view, { x: 0, y: 0, width, height });
+    if (picture.classList.contains("boxes")) return;
     labels.setAttribute("font-size", Math.min(labelSize, (13 * view.width) / width));
     picture.classList.toggle("crowded", crowded && view.width > width / 2.5);
   }
@@ -67,15 +71,22 @@ function zoomable(picture) {
   });
   picture.addEventListener("pointermove", (event) => {
     if (!event.buttons) return;
-    view.x -= (event.movementX * view.width) / picture.clientWidth;
-    view.y -= (event.movementY * view.width) / picture.clientWidth;
+    view.x -= event.movementX / picture.getScreenCTM().a;
+    view.y -= event.movementY / picture.getScreenCTM().a;
   });
+  return (shape) => {
+    Object.assign(view, { x: 0, y: 0, width, height });
+    const scale = picture.getScreenCTM().a;
+    if (!shape || scale > 0.8) return;
+    const box = shape.getBBox();
+    zoom(1 / scale);
+    Object.assign(view, { x: box.x + (box.width - view.width) / 2, y: box.y + (box.height - view.height) / 2 });
+  };
 }
 
 for (const search of document.querySelectorAll("section input")) {
   for (const list of search.closest("section").querySelectorAll(".items")) pageThrough(list, search);
   for (const picture of search.closest("section").querySelectorAll(".network")) {
-    highlight(picture, search);
-    zoomable(picture);
+    highlight(picture, search, zoomable(picture));
   }
 }

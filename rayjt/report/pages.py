@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from rayjt.report import blocks, charts, facts, fits, networks
+from rayjt.report.bayesian_network import network_drawing
 from rayjt.report.colours import ACCENT, GREY
 from rayjt.report.facts import Facts, Record
 from rayjt.report.heat_map import edge_heat_map
@@ -14,16 +15,21 @@ from rayjt.report.trace import spans
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'"
 _MOST_CARDS = 20_000
 _MOST_ROWS = 5000
+_MOST_BOXES, _MOST_FINDINGS = 3000, 24
 
 Timeline = Sequence[Sequence[Any]]
 
 
-def calibration_page(posterior: Record, plan: Record, timeline: Timeline, priors: Record | None, title: str) -> str:
-    """`priors` has the marginals without evidence, if they were computed."""
+def calibration_page(
+    posterior: Record, plan: Record, timeline: Timeline, priors: Record | None, title: str, model: Record | None = None
+) -> str:
+    """`priors` has the marginals without evidence, if they were computed. A Bayesian `model` is drawn."""
     joints = [
-        _section("Joint distribution", blocks.table(facts.joint_table(j, 500))) for j in posterior.get("joints", ())
+        _section("Joint distribution", blocks.table(facts.joint_table(j, 500, posterior.get("display_names"))))
+        for j in posterior.get("joints", ())
     ]
-    sections = [_marginal_section(posterior, priors), joints, _tree_section(plan), _timeline_section(timeline)]
+    network = _network_section(model, posterior) if model and model["directed"] else ""
+    sections = [network, _marginal_section(posterior, priors), joints, _tree_section(plan), _timeline_section(timeline)]
     return _page("Calibration", title, facts.posterior_facts(posterior), sections)
 
 
@@ -65,6 +71,11 @@ def scaling_page(scaling: Record, timeline: Timeline) -> str:
         _timeline_section(timeline, "Waves of the last measured run"),
     ]
     return _page("Scaling", scaling["model"], facts.scaling_facts(scaling), sections)
+
+
+def _network_section(model: Record, posterior: Record) -> Markup:
+    picture = blocks.picture(network_drawing(model, posterior, _MOST_BOXES))
+    return _section("Network", blocks.findings(posterior, _MOST_FINDINGS), picture, search="Find a variable")
 
 
 def _marginal_section(posterior: Record, priors: Record | None) -> Markup:

@@ -9,7 +9,8 @@ from rayjt.report.markup import Markup, tag
 def to_svg(drawing: Drawing) -> Markup:
     """The shapes alone: the title and the note are for the page around them."""
     view = f"0 0 {drawing.width:.0f} {drawing.height:.0f}"
-    return tag("svg", map(_element, drawing.shapes), viewBox=view, role="img", class_=drawing.kind)
+    width = f"--width:{drawing.width:.0f}px"
+    return tag("svg", map(_element, drawing.shapes), viewBox=view, role="img", class_=drawing.kind, style=width)
 
 
 def _element(shape: Shape) -> Markup:
@@ -24,8 +25,8 @@ def _element(shape: Shape) -> Markup:
                 stroke_dasharray=pattern,
                 opacity=opacity,
             )
-        case Polygon(points, colour, opacity):
-            return tag("polygon", points=_points(points), fill=colour, opacity=opacity)
+        case Polygon(points, colour, opacity, outline):
+            return tag("polygon", points=_points(points), fill=colour, opacity=opacity, stroke=outline)
         case Circle(x, y, radius, colour, outline):
             return tag("circle", cx=x, cy=y, r=radius, fill=colour, stroke=outline)
         case Text(text, x, y, anchor, is_upright, colour):

@@ -17,7 +17,7 @@ def posterior_lines(posterior: Record) -> Iterator[str]:
     yield from columns(("Variable", "State", "Probability", ""), _marginal_rows(posterior), "<<><")
     for joint in posterior.get("joints", ()):
         yield ""
-        yield from _table_lines(facts.joint_table(joint, 10_000))
+        yield from _table_lines(facts.joint_table(joint, 10_000, posterior.get("display_names")))
     run = posterior["run"]
     counts = [counted(run[f"{noun}s"], noun) for noun in ("clique", "actor", "wave")]
     restarts = [counted(run["restarts"], "restart")] if run["restarts"] else []

@@ -22,8 +22,11 @@ def one_line(text: str) -> str:
 
 
 def titled(variable: str, display_names: Mapping[str, str]) -> str:
-    """A variable's display name with its own name after it, or that alone."""
-    return f"{one_line(display_names[variable])} ({variable})" if variable in display_names else variable
+    """A variable's display name and then, if it says anything more, its own name."""
+    if variable not in display_names:
+        return variable
+    shown = one_line(display_names[variable])
+    return shown if shown.casefold() == variable.casefold() else f"{shown} ({variable})"
 
 
 def shortened(label: str, most: int) -> str:
@@ -59,6 +62,10 @@ def exponential(log_value: float) -> str:
 def probability(value: float) -> str:
     """Six decimals, or an exponent where those would round a possible state to zero."""
     return f"{value:.2e}" if 0 < value < 1e-4 else f"{value:.6f}"
+
+
+def brief_probability(value: float) -> str:
+    return f"{value:.0e}" if 0 < value < 0.0005 else f"{value:.3f}"
 
 
 def duration(seconds: float) -> str:

@@ -63,6 +63,31 @@ def test_calibration_page(tmp_path):
     }
 
 
+def test_a_networks_text_stays_in_its_boxes_and_a_search_zooms_to_one(tmp_path):
+    names = ["W" * 80, "ERRLOWOUTPUT_OF_THE_LEFT_VENTRICLE", "肺癌" * 30, *records.AWKWARD]
+    model = records.model(300) | {"display_names": dict(zip(records.names(30)[20:], names))}
+    model["descriptions"] = {"v7": records.AWKWARD[2]}
+    page = pages.calibration_page(records.posterior(300), records.plan(3), [], None, "t", model)
+    steps = r"""
+    const picture = all(".boxes")[0], boxes = all(".boxes .dot");
+    seen.boxes = boxes.length;
+    seen.small = picture.getScreenCTM().a < 0.5;
+    search(0, "v21");
+    const [found, frame] = [all(".found")[0], picture].map((e) => e.getBoundingClientRect());
+    seen.found = all(".boxes .found text")[0].textContent;
+    seen.legible = found.width > 100 && found.left > frame.left && found.right < frame.right && found.top > frame.top;
+    seen.spilt = boxes.flatMap((box) => {
+      const { x, width } = box.querySelector("polygon").getBBox();
+      const spills = (text) => text.x < x || text.x + text.width > x + width;
+      return [...box.querySelectorAll("text")].filter((e) => spills(e.getBBox())).map((e) => e.textContent);
+    });
+    """
+    assert observed(page, steps, tmp_path) == {
+        **{"title": "Calibration: t", "images": 0, "overflows": False},
+        **{"boxes": 300, "small": True, "found": "ERRLOWOUTPUT_OF_", "legible": True, "spilt": []},
+    }
+
+
 def test_learning_page(tmp_path):
     result = records.learning(1000, converged=False)
     steps = r"""

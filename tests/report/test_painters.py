@@ -9,6 +9,7 @@ from matplotlib.image import imread
 
 from rayjt.report import charts, networks
 from rayjt.report.bars import posterior_drawing
+from rayjt.report.bayesian_network import network_drawing
 from rayjt.report.canvas import to_figure
 from rayjt.report.colours import ACCENT
 from rayjt.report.heat_map import edge_heat_map
@@ -18,8 +19,8 @@ from rayjt.report.trace import spans
 from tests.report import records
 
 DRAWINGS = {
-    "model": lambda: networks.model_network(records.model(7)).drawing(),
-    "one variable": lambda: networks.model_network(records.model(1)).drawing(),
+    "model": lambda: network_drawing(records.model(7), records.posterior(7), 10),
+    "one variable": lambda: networks.markov_network(records.model(1)).drawing(),
     "no clique": lambda: networks.tree_network({"tree": []}).drawing(),
     "learned graph": lambda: networks.weighted_network(records.learning(14)).drawing(),
     "heat map": lambda: edge_heat_map(records.learning(7)).drawing(),

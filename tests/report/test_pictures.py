@@ -17,13 +17,20 @@ TAGS |= {"table", "thead", "tbody", "tr", "th", "td", "svg", "g", "circle", "pol
 
 VIEWS = {
     "calibration page": lambda n: pages.calibration_page(
-        records.posterior(n), records.plan(n), records.timeline(2), records.marginals(n, 1), "</title>"
+        records.posterior(n),
+        records.plan(n),
+        records.timeline(2),
+        records.marginals(n, 1),
+        "</title>",
+        records.model(n),
     ),
     "plan page": lambda n: pages.plan_page(records.plan(n), "</title>"),
     "learning page": lambda n: pages.learning_page(records.learning(n), "</title>"),
     "model view": lambda n: notebook.model_html(records.model(n)),
     "plan view": lambda n: notebook.plan_html(records.plan(n)),
     "posterior view": lambda n: notebook.posterior_html(records.posterior(n)),
+    "network view": lambda n: notebook.posterior_html(records.posterior(n), records.model(n)),
+    "Markov view": lambda n: notebook.model_html(records.model(n) | {"directed": False}),
     "learning view": lambda n: notebook.learning_html(records.learning(n)),
 }
 
