@@ -29,8 +29,11 @@ class Encoder:
     def __init__(self, model: Model, length: int = 0) -> None:
         self._model = model
         self._unobserved = np.full(max(length, len(model.variables)), UNOBSERVED)
-        #: The number, the exact labels and the whole rule of each variable met so far.
-        self._known: dict[str, tuple[int, dict[str, int], Labels]] = {}
+        #: The number and the exact labels of each variable met so far. Those with the same states share the labels.
+        self._known: dict[str, tuple[int, dict[str, int]]] = {}
+        self._codes: dict[tuple[str, ...], dict[str, int]] = {}
+        #: The whole rule, by number, for each variable whose finding has needed it.
+        self._labels: dict[int, Labels] = {}
 
     def encode(self, evidence: Evidence) -> tuple[np.ndarray, Weights]:
         # The usual call, a dict of exact labels, needs no checks. Other mappings may name a variable twice.
@@ -38,7 +41,7 @@ class Encoder:
             states, known = self._unobserved.copy(), self._known
             try:
                 for variable, state in evidence.items():
-                    number, codes, _ = known[variable]
+                    number, codes = known[variable]
                     states[number] = codes[state]
             except (KeyError, TypeError):
                 pass
@@ -62,18 +65,18 @@ class Encoder:
             raise InputError(f"Evidence maps variables to states, as in {{'smoke': 'yes'}}; {evidence!r} does not.")
         states, weights = self._unobserved.copy(), {}
         for variable, given in evidence.items():
-            number, codes, labels = self._variable(variable if isinstance(variable, str) else str(variable))
+            number, codes = self._variable(variable if isinstance(variable, str) else str(variable))
             if isinstance(given, str) and given in codes:
                 code = codes[given]
-            elif isinstance(found := _finding(labels, given), np.ndarray):
+            elif isinstance(found := _finding(self._labels_of(number), given), np.ndarray):
                 if number in weights or states[number] != UNOBSERVED:
-                    raise _given_twice(labels)
+                    raise _given_twice(self._labels_of(number))
                 weights[number] = found
                 continue
             elif (code := found) == UNOBSERVED:
                 continue
             if number in weights or states[number] not in (UNOBSERVED, code):
-                raise _given_twice(labels)
+                raise _given_twice(self._labels_of(number))
             states[number] = code
         for number, likelihood in weights.items():
             # Such a likelihood is a finding too, which is far cheaper. It is kept for its scale.
@@ -81,13 +84,19 @@ class Encoder:
                 states[number] = possible[0]
         return states, dict(sorted(weights.items()))
 
-    def _variable(self, name: str) -> tuple[int, dict[str, int], Labels]:
+    def _variable(self, name: str) -> tuple[int, dict[str, int]]:
         # Only a variable's own name is kept: `encode` would not notice one that was named in two ways.
         if name not in self._known and (name := self._model.variable(name)) not in self._known:
-            number = self._model.number(name)
-            labels = Labels(name, self._model.states[name])
-            self._known[name] = number, labels.exact, labels
+            states = self._model.states[name]
+            codes = self._codes.get(states) or self._codes.setdefault(states, Labels(name, states).exact)
+            self._known[name] = self._model.index[name], codes
         return self._known[name]
+
+    def _labels_of(self, number: int) -> Labels:
+        if number not in self._labels:
+            name = self._model.variables[number]
+            self._labels[number] = Labels(name, self._model.states[name])
+        return self._labels[number]
 
 
 def _is_mapping(given: Any) -> bool:

@@ -129,7 +129,7 @@ def test_a_long_chain_and_a_wide_star():
         ({"smok": "yes"}, "Unknown variable 'smok'. Did you mean 'smoke'"),
         ({"smoke": "yess"}, "Unknown state 'yess' of 'smoke'. Did you mean 'yes'"),
         ({"smoke": 0}, "Unknown state 0"),
-        ({"smoke": [0.5, 0.5]}, "mapping of states to weights"),
+        ({"smoke": [0.5, 0.3, 0.2]}, "each of the 2 states"),
         ({"smoke": {"yes": -1}}, "smoke=yes"),
         ({"smoke": {"yes": math.nan}}, "finite"),
         ({"smoke": {"yes": math.inf}}, "finite"),
