@@ -257,6 +257,11 @@ class Calibrator:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    def __del__(self) -> None:
+        # Posteriors keep the pipeline. One for each of many variants of a model would keep all their working copies.
+        if hasattr(self, "_pipeline"):
+            self._pipeline.reset_potentials()
+
     def __getstate__(self) -> dict[str, Any]:
         return {"_pipeline": self._pipeline, "_scorers": None}
 

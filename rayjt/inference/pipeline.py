@@ -5,12 +5,11 @@ import math
 import sys
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
 from rayjt import jit
-from rayjt.forking import lazy
 from rayjt.inference.forests import Forests
 from rayjt.inference.impossible import impossible
 from rayjt.inference.options import Options, elimination_orders
@@ -62,11 +61,9 @@ class Pipeline:
         self.engine = engine or _engine(options)
         resources = _resources(self.engine.workers, options)
         self.planner = Planner(factor_graph(tables), len(model.states), model.is_normalised, resources, order, stored)
-        self._potentials = Potentials(tables.values, tables.table_start)
         self._rival = Forests(tables, search.forest if search else ()).beating
-        #: The numbers of the latest graph that took no likelihoods.
-        self._latest: tuple[QueryGraph | None, Potentials] = None, self._potentials
         self.is_compiled = False
+        self.reset_potentials()
 
     def findings(self, evidence: Evidence | None) -> Findings:
         states, weights = self.encoder.encode({} if evidence is None else evidence)
@@ -110,19 +107,17 @@ class Pipeline:
 
     def plain_plan(self, query: Query, findings: Findings) -> Plan:
         """`plan`, but always the one tree of the model's own tables."""
-        plan = self.job(self.attempt_plan, query, findings, lambda *_: None)
-        if not isinstance(plan, Plan):
-            raise self.impossible(findings)
-        return plan
+        return cast(Plan, self.plan(query, findings, rival=lambda *_: None))
 
-    def plan(self, query: Query, findings: Findings) -> Plan | Forest:
+    def plan(self, query: Query, findings: Findings, rival: Rival | None = None) -> Plan | Forest:
         """The plan that a first call would get. Raises `ImpossibleEvidence` if zeros alone show that."""
-        plan = self.job(self.attempt_plan, query, findings)
+        plan = self.job(self.attempt_plan, query, findings, rival)
         if plan is None:
             raise self.impossible(findings)
         return plan
 
     def attempt_plan(self, query: Query, findings: Findings, rival: Rival | None = None) -> Plan | Forest | None:
+        """`plan`, but with None for impossible evidence."""
         findings = self.as_likelihoods(findings)
         plan = self.planner.cache_for(query, findings).first_plan_for(query, findings, rival or self._rival)
         return None if isinstance(plan, Forest) and not plan.members else plan
@@ -146,6 +141,7 @@ class Pipeline:
         return joint if self.engine.direct.joint(*arguments) else None
 
     def potentials(self, graph: QueryGraph, findings: Findings) -> Potentials:
+        """The numbers of a query's graph: the model's tables, and the findings' likelihoods."""
         latest, potentials = self._latest
         if graph is not latest:
             potentials = graph.potentials(self._potentials, findings.weights)
@@ -166,19 +162,38 @@ class Pipeline:
 
     def with_model(self, model: Model) -> "Pipeline":
         """The pipeline of another model, on the same engine, and with the same plans if they fit its numbers."""
-        if not (isinstance(model, Model) and model.has_shapes_of(self.model)):
+        expansion = self._expansion_that_fits(model)
+        if expansion is None:
             return Pipeline(model, self.options, self.engine)
-        tables, zeros = expand_gates(model.arrays, model.stored_search).arrays, self._zeros
-        if (
-            (model.arrays.gates and not tables.has_shapes_of(self.expansion.arrays))
-            or np.count_nonzero(tables.values.take(zeros))
-            or (self.planner.is_normalised and not model.is_normalised)
-        ):
-            return Pipeline(model, self.options, self.engine)
-        other, potentials = object.__new__(Pipeline), Potentials(tables.values, tables.table_start)
-        vars(other).update(vars(self), model=model, _potentials=potentials, _latest=(None, potentials))
-        other.expansion, other._rival = Expansion(tables, self.expansion.origins), Forests(tables).beating
+        other = object.__new__(Pipeline)
+        other.__dict__ = self.__dict__.copy()
+        other.model, other.expansion, other._rival = model, expansion, Forests(expansion.arrays).beating
+        if model.annotations is not self.model.annotations:  # Evidence may go by display names.
+            other.encoder = Encoder(model, len(expansion.arrays.cardinalities))
+        other.reset_potentials()
         return other
+
+    def _expansion_that_fits(self, model: Model) -> Expansion | None:
+        """Another model's tables, if they have the shapes, the zeros and the sums that the plans assume."""
+        if not (isinstance(model, Model) and model.has_shapes_of(self.model)):
+            return None
+        if self.planner.is_normalised and not model.is_normalised:
+            return None
+        tables = model.arrays
+        if tables.gates:
+            tables = expand_gates(tables, model.stored_search).arrays
+            if not tables.has_shapes_of(self.expansion.arrays):
+                return None
+        if np.count_nonzero(tables.values.astype(bool) > self.planner.factors.support):
+            return None
+        return Expansion(tables, self.expansion.origins)
+
+    def reset_potentials(self) -> None:
+        """Hold the model's tables alone. Each arithmetic makes its own copy of them when it next runs."""
+        tables = self.expansion.arrays
+        self._potentials = Potentials(tables.values, tables.table_start)
+        #: The numbers of the latest graph that took no likelihoods.
+        self._latest: tuple[QueryGraph | None, Potentials] = None, self._potentials
 
     @contextlib.contextmanager
     def lasting(self) -> Iterator["Pipeline"]:
@@ -211,11 +226,6 @@ class Pipeline:
         if needed > max(budget, _ALWAYS_FITS):
             size = format_size(needed) if needed < math.inf else "an untold amount"
             raise TooLarge(f"{what} would need {size} of memory; the budget is {format_size(budget)}.")
-
-    @lazy
-    def _zeros(self) -> np.ndarray:
-        """The entries that the plans take to be zero."""
-        return np.flatnonzero(~self.planner.factors.support)
 
 
 def _engine(options: Options) -> Engine:

@@ -1,5 +1,6 @@
 """What a model's numbers and graph must satisfy, and errors that name the place where they do not."""
 
+import functools
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
 
@@ -48,8 +49,16 @@ def row_sums(arrays: Arrays) -> tuple[np.ndarray, np.ndarray]:
 
 def is_conditional(table: np.ndarray) -> bool:
     """Whether every row is a distribution already, so that the checks below would neither refuse nor change it."""
-    lowest, sums = np.minimum.reduce(table, None), np.add.reduce(table, -1).ravel().tolist()
-    return bool(lowest >= 0) and 1 - _FLOAT_ROUNDING < min(sums) <= max(sums) < 1 + _FLOAT_ROUNDING
+    # On a small table, `argmin` and `dot` take a fraction of the time of `min` and `sum`. A NaN is the least.
+    if not table.item(table.argmin()) >= 0:
+        return False
+    sums = table.reshape(-1, table.shape[-1]).dot(_ones(table.shape[-1]))
+    return bool(1 - _FLOAT_ROUNDING < sums.item(sums.argmin()) and sums.item(sums.argmax()) < 1 + _FLOAT_ROUNDING)
+
+
+@functools.lru_cache(maxsize=64)
+def _ones(length: int) -> np.ndarray:
+    return np.ones(length)
 
 
 class Checks:

@@ -225,7 +225,9 @@ class Model:
 
     def has_shapes_of(self, other: "Model") -> bool:
         """Whether the two have the same variables, states and scopes, so that only their numbers can differ."""
-        if self._labels is not other._labels and (self.variables, self._labels) != (other.variables, other._labels):
+        if self._labels is other._labels:  # Only a copy shares them, with new numbers at most.
+            return True
+        if self.variables != other.variables or self._labels != other._labels:
             return False
         return self.directed == other.directed and self.arrays.has_shapes_of(other.arrays)
 

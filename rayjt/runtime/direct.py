@@ -60,7 +60,7 @@ class Direct:
     ) -> np.ndarray:
         """A plan with masks on many cases; see `run_cases`. A case with a total of NaN needs `Engine.run`."""
         program, count = plan.program(0, reach, ONLY_INDEXED), codes.shape[1]
-        belief_count = 0 if reach == FORWARD else plan.graph.belief_count
+        belief_count = plan.graph.belief_count
         try:
             own: _CaseSpace | None = self._case_spaces.pop()
         except IndexError:

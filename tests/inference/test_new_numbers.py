@@ -1,4 +1,5 @@
 import pickle
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -96,3 +97,21 @@ def test_a_gate_can_replace_a_table_and_rows_are_rescaled_as_when_built():
 def test_bad_tables_are_named(tables, words):
     with pytest.raises(rayjt.InputError, match=words):
         ASIA.with_tables(tables)
+
+
+def test_evidence_goes_by_the_new_models_display_names():
+    calibrator = Calibrator(ASIA.with_annotations(display_names={"tub": "Ill"}))
+    other = calibrator.with_model(ASIA.with_annotations(display_names={"lung": "Ill"}))
+    assert other.calibrate({"Ill": "yes"}).evidence == {"lung": "yes"}
+
+
+def test_a_posterior_does_not_keep_its_calibrators_copy_of_the_tables():
+    model = rayjt.Model.markov({"a": 300, "b": 300}, [(("a", "b"), np.ones((300, 300)))])
+    calibrator = Calibrator(model)
+    calibrator.calibrate({"a": "0"})
+    tracemalloc.start()
+    posteriors = [calibrator.with_model(model).calibrate({"a": "0"}) for _ in range(5)]
+    held = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    assert held < model.arrays.values.nbytes
+    assert posteriors[0].joint("b") == pytest.approx(np.full(300, 1 / 300))
