@@ -52,6 +52,10 @@ class PosteriorDraws:
         """The number of edges of each of `graphs`."""
         return np.array([len(pairs_of(graph)) for graph in self.graphs])
 
+    def hidden_columns(self) -> list[list[np.ndarray]]:
+        """For the copula, each variable's hidden column as each chain last drew it."""
+        return [[state["latent"][v] for state in self.states] for v in range(self._count)]
+
     def generator(self) -> np.random.Generator:
         """The same at each call, so that the run's seed decides every average."""
         return np.random.default_rng(self._seed)

@@ -5,6 +5,7 @@ the copula expects by as much as their marginal likelihood favours.
 """
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 from scipy.special import gammaln
@@ -16,7 +17,7 @@ from rayjt.structure.decomposable.parameters import families
 from rayjt.structure.general.loglinear import triangulated
 from rayjt.structure.normal import normal_of
 from rayjt.structure.predictive.gaussian import CopulaPredictor
-from rayjt.structure.predictive.margins import Margin
+from rayjt.structure.predictive.margins import Margin, places_of_gaps
 
 #: A table of this size takes about a tenth of a second to make, and a megabyte in a text file.
 MOST_ENTRIES = 50_000
@@ -26,10 +27,16 @@ _STRENGTHS = 2.0 ** np.arange(-3, 21)
 _LEAST_PROBABILITY = 1e-9
 
 
-def rating_model(data: Dataset, graph: np.ndarray, covariance: np.ndarray) -> Model:
-    """A Bayesian network on a triangulation of `graph`. `data` is categories, and `covariance` that of the copula."""
+def rating_model(
+    data: Dataset, graph: np.ndarray, covariance: np.ndarray, hidden: Sequence[Sequence[np.ndarray]]
+) -> Model:
+    """A Bayesian network on a triangulation of `graph`.
+
+    `data` is categories. The `covariance`, and the draws of each `hidden` column, are the copula's.
+    """
     tables, kept, dropped = {}, [set[int]()], 0
-    margins = [Margin(column, is_categories=True) for column in data.values]
+    margins = [Margin(column, True, draws) for column, draws in zip(data.values, hidden)]
+    filled = np.array([[_filled(column, draw) for draw in draws] for column, draws in zip(data.values, hidden)])
     for wanted, child in families(triangulated(graph)):
         # Parents that share an earlier table keep the junction tree as small as the tables.
         choices = dict.fromkeys(tuple(sorted(family.intersection(wanted))) for family in kept)
@@ -39,7 +46,7 @@ def rating_model(data: Dataset, graph: np.ndarray, covariance: np.ndarray) -> Mo
         kept.append(set(family))
         dropped += graph[child, wanted].sum() - graph[child, parents].sum()
         expected = _copula_table([margins[v] for v in family], data.levels[family], covariance[np.ix_(family, family)])
-        table = _shrunk_counts(data.values[family], expected)
+        table = _shrunk_counts(filled[family], expected)
         tables[data.variables[child]] = [data.variables[parent] for parent in parents], table
     if dropped:
         warn_about_input(
@@ -47,6 +54,13 @@ def rating_model(data: Dataset, graph: np.ndarray, covariance: np.ndarray) -> Mo
             f"{MOST_ENTRIES:,} entries. `predict` and `log_likelihood` use them all."
         )
     return Model.bayesian(dict(zip(data.variables, data.labels)), {name: tables[name] for name in data.variables})
+
+
+def _filled(column: np.ndarray, hidden: np.ndarray) -> np.ndarray:
+    """Each missing cell gets the label of the next cell below it. Whole cases alone would be a biased sample."""
+    filled, is_gap = column.copy(), np.isnan(column)
+    filled[is_gap] = np.sort(column)[np.maximum(places_of_gaps(column, hidden) - 1, 0)]
+    return filled.astype(np.int32)
 
 
 def _unexplained(parents: list[int], child: int, covariance: np.ndarray) -> float:
@@ -71,9 +85,9 @@ def _copula_table(margins: list[Margin], levels: np.ndarray, covariance: np.ndar
 
 
 def _shrunk_counts(values: np.ndarray, expected: np.ndarray) -> np.ndarray:
-    """The posterior mean of each row under a Dirichlet prior around `expected`, from the cases with no gap."""
-    cells = np.ravel_multi_index(tuple(values[:, ~np.isnan(values).any(axis=0)].astype(int)), expected.shape)
-    counts = np.bincount(cells, minlength=expected.size).reshape(expected.shape)
+    """The posterior mean of each row under a Dirichlet prior around `expected`, from (variables, draws, cases)."""
+    cells = np.ravel_multi_index(tuple(values), expected.shape)
+    counts = np.bincount(cells.ravel(), minlength=expected.size).reshape(expected.shape) / len(cells)
     totals = counts.sum(axis=-1, keepdims=True)
 
     def log_evidence(strength: float) -> float:

@@ -47,6 +47,14 @@ class GraphPosterior:
     """The result of `rayjt.learn`. Look at `converged` first: if it is false, nothing here is an answer.
 
     Matrices follow the order of `variables`. Where a method takes a `graph`, it is a networkx graph or pairs of names.
+
+    >>> import numpy, rayjt
+    >>> a, b, noise = numpy.random.default_rng(0).normal(size=(3, 200))
+    >>> result = rayjt.learn({"a": a, "b": b, "c": a + noise}, seed=0)
+    >>> result.converged, list(result.graph.edges)
+    (True, [('a', 'c')])
+    >>> print(result.edge_probability[0, 2].round(2), result.partial_correlations().mean[0, 2].round(1))
+    1.0 0.7
     """
 
     def __init__(self, sampler: Sampler, chains: list[Chain], run: RunFacts, data: Dataset) -> None:
@@ -191,7 +199,7 @@ class GraphPosterior:
             from rayjt.structure.rating_model import rating_model
 
             covariance = self._sampler.parameter_means(adjacency, self._states)["covariance"]
-            model = rating_model(categories, adjacency, covariance)
+            model = rating_model(categories, adjacency, covariance, self._draws.hidden_columns())
         else:
             model = self._sampler.to_model(adjacency, self._states)
         model.name = "learned" if self.converged else "not_converged"

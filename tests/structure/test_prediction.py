@@ -248,6 +248,24 @@ def test_the_copula_scores_measurements_by_their_ranks():
     assert [filled["low(x0)"][0], filled["high(x0)"][0]] == pytest.approx(ends, rel=0.08)
 
 
+@pytest.mark.parametrize("is_rated", [False, True])
+def test_the_copula_s_margins_count_the_cells_that_go_missing_by_another_s_value(is_rated):
+    rng = np.random.default_rng(0)
+    rows = rng.multivariate_normal(np.zeros(3), CORRELATION, 3000)
+    rows = np.digitize(rows, [-1.2, -0.4, 0.4, 1.2]).astype(float) if is_rated else rows
+    whole, gappy = rows[:, 1].copy(), rows.copy()
+    gappy[(rows[:, 0] > np.median(rows[:, 0]) - 0.01) & (rng.random(3000) < 0.9), 1] = NAN
+    assert np.nanmean(gappy[:, 1]) < whole.mean() - 0.4
+    result = rayjt.learn(gappy, family="copula", max_error=0.05, **HERE)
+    filled = result.predict({"x0": rows[:500, 0], "x2": rows[:500, 2]}, uncertainty=True)
+    if is_rated:
+        shares = np.bincount(whole.astype(int)) / 3000
+        assert [filled[f"P(x1={label})"].mean() for label in range(5)] == pytest.approx(shares, abs=0.03)
+        assert rayjt.Calibrator(result.to_model()).joint(["x1"]) == pytest.approx(shares, abs=0.03)
+    else:
+        assert filled["x1"].mean() == pytest.approx(whole[:500].mean(), abs=0.08)
+
+
 @BOTH
 def test_gaussian_data_with_gaps_predicts_in_its_own_units(graphs):
     rng = np.random.default_rng(0)

@@ -36,7 +36,8 @@ def choose_predictor(data: Dataset, draws: PosteriorDraws, workers: int) -> Pred
     normals = spaced(draws.normals, count)
     if data.family == "gaussian":
         return GaussianPredictor(normals)
-    return CopulaPredictor(normals, [Margin(column, bool(c)) for column, c in zip(data.values, categories_of(data))])
+    columns = zip(data.values, categories_of(data), draws.hidden_columns())
+    return CopulaPredictor(normals, [Margin(column, bool(labels), hidden) for column, labels, hidden in columns])
 
 
 def categories_of(data: Dataset) -> list[dict[str, float]]:

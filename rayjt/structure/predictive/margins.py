@@ -1,5 +1,6 @@
 """A copula column's own distribution, as the data showed it: between its values and their normal scores."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -25,21 +26,37 @@ class Scored(NamedTuple):
     log_factor: np.ndarray
 
 
-class Margin:
-    """A new case is equally likely to take each of the n + 1 places among the n in the data."""
+def places_of_gaps(column: np.ndarray, hidden: np.ndarray) -> np.ndarray:
+    """For each missing cell, how many of the observed ones lie below it, by one draw of the `hidden` column."""
+    is_gap = np.isnan(column)
+    return np.sort(hidden[~is_gap]).searchsorted(hidden[is_gap])
 
-    def __init__(self, column: np.ndarray, is_categories: bool) -> None:
+
+class Margin:
+    """A new case is equally likely to take each of the n + 1 places among the n in the data.
+
+    Those n include the cases whose cell is missing, which may be mostly high or mostly low. Draws of the `hidden`
+    column say where they lie among the others.
+    """
+
+    def __init__(self, column: np.ndarray, is_categories: bool, hidden: Sequence[np.ndarray] = ()) -> None:
         self._values, counts = np.unique(column[~np.isnan(column)], return_counts=True)
-        self._is_categories, self._slot = is_categories, 1 / (counts.sum() + 1)
-        #: The share of cases below each value, and below anything larger than them all.
-        self._shares = (np.r_[0, counts.cumsum()] + 0.5) * self._slot
+        self._is_categories, self._is_single = is_categories, counts == 1
+        # The chance of each place among the observed cells.
+        slots = np.ones(counts.sum() + 1)
+        for draw in hidden:
+            slots += np.bincount(places_of_gaps(column, draw), minlength=len(slots)) / len(hidden)
+        slots /= slots.sum()
+        between = np.r_[0, counts.cumsum()]
+        #: The share of cases below each value, and below anything larger than them all; and the slot around each.
+        self._shares, self._slots = (slots.cumsum() - slots / 2)[between], slots[between]
 
     def scored(self, values: np.ndarray) -> Scored:
         slack = _ROUNDING * np.diff(self._values).min() if self._is_categories else 0
         below, up_to = self._values.searchsorted(values - slack), self._values.searchsorted(values + slack, "right")
         start, end, is_new = self._shares[below], self._shares[up_to], below == up_to
-        start, end = np.where(is_new, start - self._slot / 2, start), np.where(is_new, end + self._slot / 2, end)
-        is_untied = (end - start < 1.5 * self._slot) & (not self._is_categories)
+        start, end = start - is_new * self._slots[below] / 2, end + is_new * self._slots[below] / 2
+        is_untied = (is_new | self._is_single[up_to - 1]) & (not self._is_categories)
         middle = ndtri((start + end) / 2)
         start, end = np.where(below == 0, 0, start), np.where(up_to == len(self._values), 1, end)
         low, high, log_share = ndtri(start), ndtri(end), np.log(end - start)
