@@ -1,15 +1,13 @@
-"""Notes on what could mislead in a table that can be learned from, or in the graph that it gives."""
+"""Notes on what could mislead in a table that can be learned from."""
 
 import re
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from rayjt.model.errors import warn_about_input
 from rayjt.report.text import listed
 from rayjt.structure.columns import Column
-from rayjt.structure.dataset import Dataset
 
 #: How statistical packages and surveys write a missing number: 99, -999, 9999.9, ...
 _MISSING_CODE = re.compile(r"-?9+(\.9+)?")
@@ -44,18 +42,3 @@ def _missing_code(values: np.ndarray) -> str | None:
 def nearly_empty(columns: Sequence[Column], rows: int) -> list[Column]:
     """The columns with so few cells that the chains must guess nearly all of them."""
     return [column for column in columns if np.count_nonzero(~np.isnan(column.values)) < min(_FEW_CELLS, rows / 10)]
-
-
-def note_forced_edges(data: Dataset, graph: Any) -> None:
-    """Name the edges between label columns that the mixed family would have whatever the data said of them."""
-    import networkx as nx
-
-    labelled = {data.variables[v] for v in data.nominal}
-    groups = nx.connected_components(graph.subgraph(set(graph) - labelled))
-    neighbours = [nx.node_boundary(graph, group) for group in groups]
-    forced = [f"{u!r} and {v!r}" for u, v in graph.edges if any(u in near and v in near for near in neighbours)]
-    if forced:
-        warn_about_input(
-            "The mixed family always joins label columns that a path of measurements connects. So the data need not "
-            f"show a direct dependence between {listed(forced)}."
-        )

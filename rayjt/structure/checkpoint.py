@@ -19,7 +19,7 @@ from rayjt.structure.normal import Normal
 from rayjt.structure.sampler import ChainSettings
 from rayjt.structure.tally import GraphTally
 
-KIND, VERSION = "checkpoint", 2
+KIND, VERSION = "checkpoint", 3
 _SECONDS_BETWEEN_SAVES = 2.0
 _log = logging.getLogger("rayjt")
 
@@ -44,11 +44,10 @@ class Checkpoint:
 
     def _take(self, record: dict[str, Any]) -> None:
         problem, chains = record["problem"], [_chain_from(fields) for fields in record["chains"]]
-        if migration.is_version_1(record):
-            self.defaults, self._is_law_lost = migration.implied_defaults(problem), migration.has_lost_its_law(problem)
-            problem, chains = self.defaults | problem, [migration.upgraded(chain, problem) for chain in chains]
-        else:
-            self.defaults = dict(record["defaults"])
+        version = migration.version_of(record)
+        self.defaults = migration.implied_defaults(problem) if version == 1 else dict(record["defaults"])
+        self._is_law_lost = migration.has_lost_its_law(problem, version)
+        problem, chains = self.defaults | problem, [migration.upgraded(chain, problem, version) for chain in chains]
         self._problem, self._chains, self._saved_strides = problem | {"seed": chains[0].seed}, chains, chains[0].strides
 
     def resume(self, problem: dict[str, Any], seed: int | None) -> list[Chain]:
@@ -63,8 +62,9 @@ class Checkpoint:
                 )
         if self._is_law_lost:
             warn_about_input(
-                f"{self._path} is from rayjt 0.1.0, whose copula had another prior. The old file is kept as "
-                f"{migration.keep_copy(self._path)}. The run starts from its chains, and counts none of its samples."
+                f"{self._path} is from an earlier rayjt, whose {saved['family']} family had another prior. "
+                f"The old file is kept as {migration.keep_copy(self._path)}. "
+                "The run starts from its chains, and counts none of its samples."
             )
         elif chains:
             _log.info("Resuming from %s%s.", self._path, ", with the prior that it recorded" if self.defaults else "")
@@ -78,7 +78,7 @@ class Checkpoint:
     def save(self, chains: list[Chain]) -> None:
         if chains[0].strides > self._saved_strides:
             started = time.monotonic()
-            record = {"problem": self._problem, "defaults": self.defaults, "chains": chains}
+            record = {"version": VERSION, "problem": self._problem, "defaults": self.defaults, "chains": chains}
             write_record(self._path, KIND, VERSION, record)
             self._saved_strides = chains[0].strides
             # Saving takes at most a twentieth of the run.

@@ -13,7 +13,6 @@ from rayjt.model.errors import InputError, suggest, warn_about_input
 from rayjt.report.progress import Progress
 from rayjt.runtime.pool import Pool
 from rayjt.structure.alpha import default_alpha
-from rayjt.structure.cautions import note_forced_edges
 from rayjt.structure.chains import Chain, new_chains, run_rounds
 from rayjt.structure.checkpoint import Checkpoint, describe
 from rayjt.structure.dataset import FAMILIES
@@ -27,6 +26,7 @@ from rayjt.structure.stopping import Limits
 MOST_CHAINS = 1024
 #: A checkpoint holds whole numbers of 64 bits.
 _LARGEST_SEED = 10**19
+_HOW_TO_GO_ON = "The checkpoint is saved. The same command goes on from it."
 _log = logging.getLogger("rayjt")
 
 
@@ -122,10 +122,10 @@ def learn(
         effort = limits.elapsed, pool.engine, pool.workers, pool.restarts
     problem = dataset.variables, dataset.family, graphs, dataset.rows, limits.error_bound
     result = GraphPosterior(kernel, current, RunFacts(*problem, *effort), dataset)
-    if len(dataset.nominal) > 1:
-        note_forced_edges(dataset, result.median_graph)
     if not result.converged:
         _log.warning("%s The result is not an answer.", result.verdict)
+        if store:
+            _log.info(_HOW_TO_GO_ON)
     return result
 
 
@@ -140,10 +140,13 @@ def _run(sampler: Sampler, chains: list[Chain], pool: Pool, limits: Limits, stor
                     store.save_if_due(chains)
                 if limits.are_met(chains):
                     break
-    finally:
+    except BaseException:
         if store and chains[0].strides:
             store.save(chains)
-            _log.info("The checkpoint is saved. The same command goes on from it.")
+            _log.info(_HOW_TO_GO_ON)
+        raise
+    if store:
+        store.save(chains)
     return chains
 
 

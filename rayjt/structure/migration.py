@@ -1,4 +1,4 @@
-"""Checkpoints of version 1, which rayjt 0.1.0 wrote under other defaults."""
+"""Checkpoints of earlier versions: 1, which rayjt 0.1.0 wrote under other defaults, and 2."""
 
 import filecmp
 import itertools
@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 
 from rayjt.formats.atomic import replacing
+from rayjt.structure.bits import pack, unpack
 from rayjt.structure.chains import Chain
 from rayjt.structure.sampler import State
 
 
-def is_version_1(record: dict[str, Any]) -> bool:
-    return "defaults" not in record
+def version_of(record: dict[str, Any]) -> int:
+    return record.get("version", 2 if "defaults" in record else 1)
 
 
 def implied_defaults(problem: dict[str, Any]) -> dict[str, Any]:
@@ -28,16 +29,17 @@ def implied_defaults(problem: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def has_lost_its_law(problem: dict[str, Any]) -> bool:
-    """The copula of version 1 had another prior, which nothing samples now."""
-    return problem["family"] == "copula"
+def has_lost_its_law(problem: dict[str, Any], version: int) -> bool:
+    """Nothing now samples the prior of version 1's copula, or the few graphs that version 2's mixed family allowed."""
+    return (problem["family"], version) in (("copula", 1), ("mixed", 2))
 
 
-def upgraded(chain: Chain, problem: dict[str, Any]) -> Chain:
+def upgraded(chain: Chain, problem: dict[str, Any], version: int) -> Chain:
     """A chain whose law is gone keeps its place, as a start, and none of its samples."""
-    if has_lost_its_law(problem):
-        return chain._replace(strides=0, state=_as_start(_with_unit_scales(chain.state)), batches=[])
-    if problem["family"] == "gaussian" and problem["graphs"] == "all":
+    if has_lost_its_law(problem, version):
+        state = _with_unit_scales(chain.state) if version == 1 else _without_last_vertex(chain.state)
+        return chain._replace(strides=0, state=_as_start(state), batches=[])
+    if (problem["family"], problem["graphs"], version) == ("gaussian", "all", 1):
         return chain._replace(state=_with_unit_scales(chain.state))
     return chain
 
@@ -57,6 +59,11 @@ def _is_same(path: str | os.PathLike[str], other: str) -> bool:
 
 def _with_unit_scales(state: State) -> State:
     return state | {"scales": np.ones(len(state["graph"]))}
+
+
+def _without_last_vertex(state: State) -> State:
+    """It was joined to every label column."""
+    return state | {"graph": pack(unpack(state["graph"][:-1], len(state["graph"]) - 1)), "last_guide": None}
 
 
 def _as_start(state: State) -> State:

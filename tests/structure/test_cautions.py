@@ -77,13 +77,3 @@ def test_a_nearly_empty_column_is_noted():
     a, b = np.random.default_rng(0).normal(size=(2, 100))
     assert "--ignore c" in notes_of(prepare, {"a": a, "b": b, "c": [1.5, 2.7, 0.1] + [None] * 97})
     assert not notes_of(prepare, {"a": a[:5], "b": b[:5]})
-
-
-def test_an_edge_that_the_mixed_family_forces_is_noted():
-    rng = np.random.default_rng(0)
-    kind = rng.integers(3, size=300)
-    size = np.array([0.0, 3.0, 1.0])[kind] + rng.normal(size=300)
-    table = {"kind": np.array(["cat", "dog", "hen"])[kind], "size": size}
-    through_size, through_kind = size + rng.normal(size=300) > 1.3, kind + rng.normal(size=300) > 1
-    assert "between 'kind' and 'heavy'" in notes_of(rayjt.learn, table | {"heavy": through_size}, **HERE)
-    assert not notes_of(rayjt.learn, table | {"loud": through_kind}, **HERE)

@@ -53,6 +53,12 @@ def test_an_unconverged_run_is_written_marked_and_exits_5(data, tmp_path):
     assert json.loads((tmp_path / "result.json").read_text())["converged"] is False
 
 
+def test_only_an_unfinished_run_says_how_to_go_on(data, capsys):
+    for limit, status in (("0", 5), ("60", 0)):
+        assert main(["learn", data, "--seconds", limit, "--checkpoint", "run", *HERE]) == status
+        assert ("The same command goes on" in capsys.readouterr().err) == bool(status)
+
+
 @pytest.mark.parametrize(
     ("options", "cause"),
     [

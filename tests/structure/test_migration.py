@@ -1,4 +1,4 @@
-"""Checkpoints that rayjt 0.1.0 wrote go on under the same command."""
+"""Checkpoints of earlier versions go on under the same command."""
 
 import gzip
 import json
@@ -34,9 +34,9 @@ def command(tmp_path, capsys):
     return run
 
 
-def unpacked(name, folder):
-    (folder / "run").write_bytes(gzip.decompress((VERSION_1 / f"{name}.chains.gz").read_bytes()))
-    return {"data": VERSION_1 / f"{name}.csv", "checkpoint": folder / "run"}
+def unpacked(name, folder, source=VERSION_1):
+    (folder / "run").write_bytes(gzip.decompress((source / f"{name}.chains.gz").read_bytes()))
+    return {"data": source / f"{name}.csv", "checkpoint": folder / "run"}
 
 
 @needs_corpus
@@ -81,6 +81,15 @@ def test_measurements_with_gaps_stay_in_the_copula_family_and_no_file_is_overwri
     fresh = rayjt.learn(options["data"], family="copula", max_error=0.02, **HERE)
     assert result.family == "copula" and result.converged
     assert result.edge_probability == pytest.approx(fresh.edge_probability, abs=0.06)
+
+
+def test_the_mixed_family_of_version_2_is_kept_and_its_chains_start_a_run_of_today_s_law(tmp_path):
+    options = unpacked("relay", tmp_path, VERSION_1.with_name("version_2")) | HERE
+    before = (tmp_path / "run").read_bytes()
+    with pytest.warns(rayjt.InputWarning, match="mixed family had another prior"):
+        result = rayjt.learn(**options, max_error=0.05)
+    assert (tmp_path / "run.old").read_bytes() == before
+    assert result.converged and list(result.median_graph.edges) == [("kind", "size"), ("size", "heavy")]
 
 
 def test_ratings_stay_unordered(tmp_path):

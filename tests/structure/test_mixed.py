@@ -1,23 +1,27 @@
 """Unordered labels beside measurements, against scores and densities computed from their definitions."""
 
-from itertools import combinations, product
+from functools import cache
+from itertools import combinations, pairwise, product, starmap
 
 import networkx as nx
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
-from scipy.special import logsumexp, multigammaln
+from scipy.special import log_softmax, logsumexp, multigammaln
 
 import rayjt
+from rayjt.jit import entry
+from rayjt.structure.decomposable import logistic
 from rayjt.structure.law import graph_law
 from rayjt.structure.mixed import distribution
+from rayjt.structure.mixed.parameters import parameters_of
 from rayjt.structure.preparation import prepare
 from rayjt.structure.sampler import ChainSettings
 from rayjt.structure.samplers import choose_sampler
 from tests.corpus import CORPUS, needs_corpus
-from tests.structure.whole_scores import cliques_and_separators, multinomial_set_score, normalised
-from tests.structure.whole_tables import all_graphs, edges_of
+from tests.structure.whole_scores import chordal_graphs, multinomial_set_score, normalised
+from tests.structure.whole_tables import edges_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::rayjt.InputWarning")
 
@@ -37,16 +41,52 @@ def animals(rows, seed=0, effect=1.0):
     return pd.DataFrame({"kind": names[0], "home": names[1], "size": 100 + 20 * size, "speed": speed})
 
 
-def legal_graphs():
-    """Of four variables, the first two being labels: the decomposable ones, with no path around a missing 0 - 1."""
-    for graph in all_graphs(4):
-        drawn = nx.from_numpy_array(graph)
-        if nx.is_chordal(drawn) and (graph[0, 1] or not nx.has_path(drawn, 0, 1)):
-            yield graph
+def relay(rows, seed=0, direct=0.0):
+    """The graph is kind - size - heavy, with a `direct` effect of kind on heavy."""
+    rng = np.random.default_rng(seed)
+    kind = rng.integers(3, size=rows)
+    size = np.array([0.0, 3.0, 1.0])[kind] + rng.normal(size=rows)
+    heavy = size + direct * (kind == 2) + rng.normal(size=rows) > 1.3
+    return pd.DataFrame({"kind": np.array(["cat", "dog", "hen"])[kind], "size": size, "heavy": heavy})
 
 
-GRAPHS = np.array(list(legal_graphs()))
-PARTS = [cliques_and_separators(graph) for graph in GRAPHS]
+def readings(graph):
+    """Of four variables, the first two being labels: for each component, its readings as lists of (child, parents)."""
+    for component in map(sorted, nx.connected_components(nx.from_numpy_array(graph))):
+        found = []
+        for root, late_labels in product([v for v in component if v < 2] or component[:1], [False, True]):
+            order = [root]
+            while rest := [v for v in component if v not in order]:
+                order.append(max(rest, key=lambda v: (graph[v, order].sum(), (v >= 2) == late_labels)))
+            found.append([(v, frozenset(u for u in order[:i] if graph[u, v])) for i, v in enumerate(order)])
+        yield found
+
+
+GRAPHS = chordal_graphs(4)
+READINGS = [list(readings(graph)) for graph in GRAPHS]
+
+
+def design_of(rows, parents):
+    labels = [v for v in parents if v < 2]
+    cells = [np.eye((3, 2)[v])[rows[:, v].astype(int)] for v in labels]
+    return np.hstack([np.ones((len(rows), 1)), rows[:, sorted(set(parents) - {*labels})], *cells])
+
+
+def laplace(design, labels, spread):
+    """The log evidence of a logistic regression with coefficients for every label, their mode, and its Hessian."""
+    count, terms = labels.max() + 1, design.shape[1]
+    point = np.zeros(terms * count)
+    while True:
+        logs = log_softmax(design @ point.reshape(terms, count), axis=1)
+        chances = np.exp(logs)
+        weights = chances[:, :, None] * (np.eye(count) - chances[:, None])
+        hessian = np.einsum("ra,rb,rkl->akbl", design, design, weights).reshape(len(point), -1)
+        hessian += np.eye(len(point)) / spread**2
+        step = np.linalg.solve(hessian, (design.T @ (np.eye(count)[labels] - chances)).ravel() - point / spread**2)
+        if np.abs(step).max() < 1e-3:
+            fit = logs[np.arange(len(labels)), labels].sum() - point @ point / spread**2 / 2
+            return fit - np.linalg.slogdet(hessian * spread**2)[1] / 2, point, hessian
+        point += step / max(1, np.abs(step).max() / 4)
 
 
 def log_marginals(rows, kappas, scales):
@@ -64,9 +104,18 @@ def log_marginals(rows, kappas, scales):
         score += (multigammaln(t + n / 2, q) - multigammaln(t, q)) if q else 0
         score -= q / 2 * np.linalg.slogdet(between)[1][:, None]
         scores[frozenset(members)] = score + (label_score(labels) if labels else 0)
-    return np.array(
-        [sum(scores[frozenset(c)] for c in cs) - sum(scores[frozenset(s)] for s in ss if s) for cs, ss in PARTS]
-    )
+
+    @cache
+    def term(child, parents):
+        if child >= 2 or max(parents, default=0) < 2:
+            return scores[parents | {child}] - scores.get(parents, 0)
+        fits = [laplace(design_of(rows, parents), rows[:, child].astype(int), s)[0] for s in logistic.SPREADS]
+        return np.logaddexp.reduce(fits) - np.log(len(fits))
+
+    def averaged(component):
+        return np.logaddexp.reduce([sum(starmap(term, each)) for each in component]) - np.log(len(component))
+
+    return np.array([sum(map(averaged, components)) for components in READINGS])
 
 
 def enumerated(completions, scales):
@@ -87,8 +136,60 @@ def test_edge_probabilities_are_those_of_enumeration():
     frame = animals(24)
     expected = enumerated([standard_rows(frame)], np.array(list(product(np.geomspace(0.01, 100, 24), repeat=2))))
     result = rayjt.learn(frame, edge_prior=0.5, alpha=ALPHA, max_error=0.005, **HERE)
-    assert (result.family, result.exact, result.converged) == ("mixed", True, True)
+    assert (result.family, result.exact, result.converged) == ("mixed", False, True)
     assert result.edge_probability == pytest.approx(expected, abs=0.015)
+
+
+@pytest.mark.parametrize(("rows", "parents", "error"), [(24, [2], 0.15), (300, [2], 0.03), (300, [1, 2, 3], 0.1)])
+def test_a_label_s_regression_has_the_evidence_that_sampling_gives(rows, parents, error):
+    table, rng, estimates = standard_rows(animals(rows)), np.random.default_rng(0), []
+    design, labels = design_of(table, parents), table[:, 0].astype(int)
+    for spread in logistic.SPREADS:
+        _, mode, hessian = laplace(design, labels, spread)
+        proposal = stats.multivariate_t(mode, np.linalg.inv(hessian), df=10)
+        points = proposal.rvs(3000, rng)
+        fits = log_softmax(design @ points.reshape(3000, -1, 3), axis=2)[:, np.arange(rows), labels].sum(axis=1)
+        estimates.append(fits + stats.norm.logpdf(points, scale=spread).sum(axis=1) - proposal.logpdf(points))
+    regressions = logistic.regressions_on(table.T, np.array([3, 2, 0, 0]), logistic.empty_cache())
+    found = entry(logistic.log_evidence)(regressions, 0, np.array(parents))
+    assert found == pytest.approx(logsumexp(estimates) - np.log(np.size(estimates)), abs=error)
+
+
+@pytest.mark.parametrize(("rows", "gaps"), [(300, 0.05), (5000, 0)])
+def test_a_measurement_that_carries_one_label_s_effect_to_another_leaves_them_apart(rows, gaps):
+    frame = relay(rows)
+    result = rayjt.learn(frame.mask(np.random.default_rng(1).random(frame.shape) < gaps), **QUICK)
+    assert result.converged and edges_of(result.median_graph) == set(map(frozenset, pairwise(frame)))
+
+
+def test_a_direct_effect_beside_that_path_is_found():
+    assert rayjt.learn(relay(5000, direct=0.4), **QUICK).edge_probability[0, 2] > 0.95
+
+
+def test_a_long_path_through_labels_and_measurements_is_found():
+    rng, frame = np.random.default_rng(3), relay(1500)
+    frame["food"] = frame["heavy"] + rng.normal(size=1500)
+    frame["cost"] = frame["food"] + rng.normal(size=1500)
+    frame["shop"] = np.array(["x", "y", "z"])[
+        np.argmax(frame[["cost"]].values * [0, 1, -1] + rng.gumbel(size=(1500, 3)), 1)
+    ]
+    assert edges_of(rayjt.learn(frame, **QUICK).median_graph) == set(map(frozenset, pairwise(frame)))
+
+
+def test_a_label_that_responds_has_the_parameters_and_the_predictions_of_its_law():
+    result = rayjt.learn(relay(5000).assign(size=lambda frame: 100 + 10 * frame["size"]), **QUICK)
+    means = result.parameter_means(result.graph)
+    assert means["size", "kind"] == pytest.approx([100, 130, 110], abs=0.6)
+    intercept, slope = np.diff(means["heavy", "|", "size"], axis=0)[0]
+    assert (-intercept / slope, slope) == pytest.approx((113, 0.175), rel=0.07)
+    sizes = np.linspace(50, 150, 501)
+    joint = stats.norm.pdf(sizes, 100, 10) * stats.norm.cdf(sizes, 113, 10) * 0.2
+    new = pd.DataFrame({"kind": "cat", "size": [np.nan, np.nan, 120], "heavy": [True, None, None]})
+    filled, mean = result.predict(new, uncertainty=True), sizes @ joint / joint.sum()
+    assert filled["size"][:2].tolist() == pytest.approx([mean, 100], abs=1.2)
+    assert filled["sd(size)"][0] == pytest.approx(np.sqrt((sizes - mean) ** 2 @ joint / joint.sum()), rel=0.1)
+    assert filled["P(heavy=True)"][1:].tolist() == pytest.approx([joint.sum(), stats.norm.cdf(0.7)], abs=0.03)
+    assert result.log_likelihood(new)[:2] == pytest.approx(np.log([joint.sum() / 3, 1 / 3]), abs=0.12)
 
 
 def test_missing_cells_give_the_sum_over_every_completion():
@@ -138,8 +239,6 @@ def test_the_law_s_constraints_hold():
     result = rayjt.learn(frame, potential=lambda clique: 0.1 * len(clique & {*frame}), **options, **QUICK)
     assert edges_of(result.graph) == set(map(frozenset, [("home", "speed"), ("kind", "home"), ("kind", "size")]))
     assert not rayjt.learn(frame, max_clique=1, **QUICK).edge_probability.any()
-    with pytest.raises(rayjt.InputError, match="path leads from one to the other"):
-        result.parameter_means([("kind", "size"), ("size", "home")])
     with pytest.raises(rayjt.InputError, match="only decomposable graphs"):
         rayjt.learn(frame, graphs="all")
 
@@ -161,8 +260,8 @@ def test_a_draw_predicts_as_its_mixture_of_gaussians_does(monkeypatch, most, err
     data = prepare(animals(100))
     sampler = choose_sampler(data, graph_law(data.variables), ChainSettings())
     graph, states = ~np.eye(4, dtype=bool), [sampler.start(np.random.SeedSequence(0))]
-    drawn = sampler.draw_distribution(graph, states, np.random.default_rng(0))
-    known = sampler.draw_parameters(graph, states, np.random.default_rng(0))
+    drawn, families = next(sampler._draws(graph, states, np.random.default_rng(0)))
+    known = parameters_of(drawn, families, data.variables)
     size, speed, covariance = known["size", "kind", "home"], known["speed", "kind", "home"], known["covariance"][2:, 2:]
     joint = known["kind", "home"] * stats.norm.pdf(0.3, speed, np.sqrt(covariance[1, 1]))
     chances, slope = joint / joint.sum(), covariance[0, 1] / covariance[1, 1]

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rayjt.jit import allocating, inlined
+from rayjt.jit import allocating, helper, inlined
 from rayjt.structure.bits import lowest, popcount
 
 
@@ -133,30 +133,67 @@ def take_most_joined(graph: np.ndarray, waiting: np.ndarray, reached: np.ndarray
     return best
 
 
+class Search(NamedTuple):
+    """A maximum cardinality search: the vertices in `order`, and each one's earlier neighbours as a bitset."""
+
+    order: np.ndarray
+    parents: np.ndarray
+    reached: np.ndarray
+    #: Each waiting vertex's number of parents so far, and in row k those that have k. Zero between calls.
+    joined: np.ndarray
+    waiting: np.ndarray
+
+
 @allocating
-def perfect_order(graph: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """All of a maximum cardinality search: the vertices in order, and each one's earlier neighbours as a bitset."""
-    count, words = graph.shape
-    order, joined = np.zeros(count, np.int64), np.zeros(count, np.int64)
-    parents = np.zeros((count, words), np.int64)
-    # Row k holds the waiting vertices with k parents so far.
-    waiting, most = np.zeros((count + 1, words), np.int64), 0
-    for v in range(count):
-        waiting[0, v >> 6] |= 1 << (v & 63)
-    for place in range(count):
-        while size_of(waiting[most]) == 0:
+def new_search(count: int, words: int) -> Search:
+    order, joined, reached = np.zeros(count, np.int64), np.zeros(count, np.int64), np.zeros(words, np.int64)
+    return Search(order, np.zeros((count, words), np.int64), reached, joined, np.zeros((count + 1, words), np.int64))
+
+
+@helper
+def search_component(graph: np.ndarray, root: int, favoured: np.ndarray, search: Search, place: int) -> int:
+    """Put the component of `root` in the order, from `place` on, and return the place after it.
+
+    A tie goes to the first of the `favoured` vertices, or else to the first.
+    """
+    order, parents, reached, joined, waiting = search
+    waiting[0, root >> 6], most = 1 << (root & 63), 0
+    while most >= 0:
+        vertex = _first_of(waiting[most], favoured)
+        if vertex < 0:
             most -= 1
-        vertex = nth_member(waiting[most], 0)
+            continue
         waiting[most, vertex >> 6] ^= 1 << (vertex & 63)
-        order[place] = vertex
-        for w in range(words):
-            later = graph[vertex, w] & ~parents[vertex, w]
+        reached[vertex >> 6] |= 1 << (vertex & 63)
+        order[place], joined[vertex] = vertex, 0
+        for w in range(len(reached)):
+            parents[vertex, w], later = graph[vertex, w] & reached[w], graph[vertex, w] & ~reached[w]
             while later:
                 bit, child = later & -later, 64 * w + lowest(later)
                 later ^= bit
-                parents[child, vertex >> 6] |= 1 << (vertex & 63)
-                waiting[joined[child], w] ^= bit
+                waiting[joined[child], w] &= ~bit
                 joined[child] += 1
                 waiting[joined[child], w] |= bit
-        most += 1
-    return order, parents
+        place, most = place + 1, most + 1
+    return place
+
+
+@inlined
+def _first_of(bitset: np.ndarray, favoured: np.ndarray) -> int:
+    first = -1
+    for w in range(len(bitset)):
+        if bitset[w] & favoured[w]:
+            return 64 * w + lowest(bitset[w] & favoured[w])
+        if first < 0 and bitset[w]:
+            first = 64 * w + lowest(bitset[w])
+    return first
+
+
+@allocating
+def perfect_order(graph: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The `order` and `parents` of a `Search` of the whole graph."""
+    search, everything, place = new_search(*graph.shape), np.full(graph.shape[1], -1), 0
+    for root in range(len(graph)):
+        if not (search.reached[root >> 6] >> (root & 63)) & 1:
+            place = search_component(graph, root, everything, search, place)
+    return search.order, search.parents

@@ -110,10 +110,15 @@ def hand_over(
         u, v = v, u
     if not rise > bar or (is_branch and not has_edge(graph, u, v) and has_detour(graph, sets, u, sets.piece, v)):
         return math.nan
+    toggle_piece(graph, sets, u, v)
+    return rise
+
+
+@inlined
+def toggle_piece(graph: np.ndarray, sets: Sets, u: int, v: int) -> None:
     for w in range(len(sets.piece)):
         word = sets.piece[w]
         while word:
             toggle_edge(graph, u, 64 * w + lowest(word))
             toggle_edge(graph, v, 64 * w + lowest(word))
             word &= word - 1
-    return rise

@@ -96,7 +96,7 @@ def forget(scorer: CachedScores) -> None:
 
 
 @inlined
-def _key(scorer: CachedScores, pair: int, bitset: np.ndarray) -> int:
+def cache_key(scorer: CachedScores, pair: int, bitset: np.ndarray) -> int:
     key = fold(fold(scorer.epoch[0], _MIX) ^ pair, _MIX)
     for w in range(len(bitset)):
         key = fold(key ^ bitset[w], _MIX)
@@ -107,7 +107,7 @@ def _key(scorer: CachedScores, pair: int, bitset: np.ndarray) -> int:
 def gain(scorer: CachedScores, u: int, v: int, shared: np.ndarray) -> float:
     """The gain, cached. It is NaN for a pair that the law fixes, so that every test of acceptance fails."""
     u, v = min(u, v), max(u, v)
-    key = _key(scorer, u << 32 | v, shared)
+    key = cache_key(scorer, u << 32 | v, shared)
     entry = scorer.cache[key & (len(scorer.cache) - 1)]
     if entry.key != key:
         entry.value = math.nan if has_edge(scorer.scores.fixed, u, v) else compute_gain(scorer, u, v, shared)
@@ -137,7 +137,7 @@ def compute_gain(scorer: CachedScores, u: int, v: int, shared: np.ndarray) -> fl
 @inlined
 def _set_score(scorer: CachedScores) -> float:
     """The terms that are costly enough to cache set by set, for the set in `scorer.bitset`."""
-    key = _key(scorer, 0, scorer.bitset)
+    key = cache_key(scorer, 0, scorer.bitset)
     entry = scorer.cache[key & (len(scorer.cache) - 1)]
     if entry.key != key:
         size = list_members(scorer.bitset, scorer.subset)

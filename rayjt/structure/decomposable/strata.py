@@ -18,9 +18,25 @@ from typing import NamedTuple
 import numpy as np
 
 from rayjt.jit import helper, inlined
+from rayjt.structure.decomposable.chordal import Search
+from rayjt.structure.decomposable.logistic import Regressions
 
 #: A set whose labels have a larger table scores −∞: every cell's mean is drawn in each round of a chain.
 MOST_CELLS = 2**17
+
+
+class Readings(NamedTuple):
+    """One thread's working space for `orientation`."""
+
+    #: The variables that are labels; and as bitsets, those and then the measurements.
+    labels: np.ndarray
+    kinds: np.ndarray
+    log_weights: np.ndarray
+    search: Search
+    left: np.ndarray
+    component: np.ndarray
+    #: A move that the closed form refuses is scored in full with this chance.
+    least_chance: float
 
 
 class Strata(NamedTuple):
@@ -42,14 +58,14 @@ class Strata(NamedTuple):
     by_size: np.ndarray
     #: The diagonal of Φ, and then κ.
     scales: np.ndarray
-    #: A variable with one label is not counted against this.
-    max_clique: int
     #: Each cell's number among those that have rows, from 1, and 0 between calls.
     cell_numbers: np.ndarray
     #: Space: two rows with a number for each stratum, and one that lists the set's measurements.
     indices: np.ndarray
     totals: np.ndarray
     matrix: np.ndarray
+    regressions: Regressions
+    readings: Readings
 
 
 @helper
@@ -58,19 +74,25 @@ def is_given(strata: Strata | None) -> bool:
 
 
 @helper
+def least_chance(strata: Strata | None) -> float:
+    if strata is None:
+        return 0.0
+    return strata.readings.least_chance
+
+
+@helper
 def log_marginal(strata: Strata | None, members: np.ndarray, size: int) -> float:
     """ln m of the variables `members[:size]`, up to a constant for each. For None, Numba compiles nothing."""
     if strata is None:
         return 0.0
-    cells, measured, counted = 1.0, 0, 0
+    cells, measured = 1.0, 0
     for i in range(size):
         levels = strata.levels[members[i]]
         cells *= max(levels, 1)
-        counted += levels != 1
         if levels == 0:
             strata.indices[2, measured] = strata.places[members[i]]
             measured += 1
-    if cells > MOST_CELLS or counted > strata.max_clique:
+    if cells > MOST_CELLS:
         return -math.inf
     rows = strata.grand_totals[0]
     if cells == 1:

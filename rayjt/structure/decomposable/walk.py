@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rayjt.jit import entry, helper, inlined
-from rayjt.structure.bits import fold, has_edge, random_below, random_unit
+from rayjt.structure.bits import fold, has_edge, random_below, random_unit, toggle_edge
 from rayjt.structure.decomposable.chordal import (
     Sets,
     common_neighbours,
@@ -16,8 +16,10 @@ from rayjt.structure.decomposable.chordal import (
     sets_for,
     size_of,
 )
-from rayjt.structure.decomposable.moves import find_branch, find_unshared, flip, hand_over, turn_chord
+from rayjt.structure.decomposable.moves import find_branch, find_unshared, flip, hand_over, toggle_piece, turn_chord
+from rayjt.structure.decomposable.orientation import correction
 from rayjt.structure.decomposable.scores import CachedScores, compute_gain
+from rayjt.structure.decomposable.strata import is_given, least_chance
 
 #: Ways to propose a move. A "near" one looks two edges away, so its chance does not fall as variables are added.
 PROPOSALS = ("repeat", "flip", "near flip", "branch", "near branch", "exchange", "chord")
@@ -63,9 +65,13 @@ def wander(
 
     "repeat" draws from the move table `known`, which is valid whatever the table holds, since each move undoes
     itself. Other moves that succeed are written to the table `found`.
+
+    Labels beside measurements have a costly `correction` to the score, so there a move must pass two tests (delayed
+    acceptance). The first takes the local ratio, kept between `least_chance` and its inverse; the second, the rest.
     """
-    scorer, sets = walker.scorer, walker.sets
-    total, made = 0.0, 0
+    scorer, sets, strata = walker.scorer, walker.sets, walker.scorer.scores.strata
+    total, made, least = 0.0, 0, least_chance(strata)
+    corrected = correction(strata, scorer, graph) if steps else 0.0
     for _ in range(steps):
         proposal = walker.menu[random_below(rng, len(walker.menu))]
         kind, u, v, x, y = _propose(graph, sets, rng, proposal, known)
@@ -83,19 +89,37 @@ def wander(
             # A large piece is slow to score and seldom moves, so a blind proposal of one is seldom followed up.
             if size == 0 or (proposal != _REPEAT and size * random_unit(rng) > 3):
                 continue
-        bar = (math.log(random_unit(rng) / odds) - (1 - beta) * walker.hot_log_odds * edges) / beta
+        chance, heat = random_unit(rng), (1 - beta) * walker.hot_log_odds * edges
+        bar = (math.log(chance / odds) - heat) / beta if chance > least else -math.inf
         if kind == _FLIP:
             rise = flip(graph, scorer, sets, u, v, bar)
         elif kind == _CHORD:
             rise = turn_chord(graph, scorer, sets, u, v, x, y, bar)
         else:
             rise = hand_over(graph, scorer, sets, u, v, kind == _BRANCH, bar)
+        if is_given(strata) and least and not math.isnan(rise):
+            local, after = beta * rise + math.log(odds) + heat, correction(strata, scorer, graph)
+            untested = local - min(max(local, math.log(least)), -math.log(least))
+            if not math.log(random_unit(rng)) < untested + beta * (after - corrected):
+                _undo(graph, sets, kind, u, v, x, y)
+                continue
+            rise, corrected = rise + after - corrected, after
         if not math.isnan(rise):
             total += rise
             made += 1
             if proposal != _REPEAT:
                 _remember(found, kind, u, v, nth_member(sets.piece, 0) if kind == _BRANCH else x, y)
     return total, made
+
+
+@inlined
+def _undo(graph: np.ndarray, sets: Sets, kind: int, u: int, v: int, x: int, y: int) -> None:
+    if kind in (_FLIP, _CHORD):
+        toggle_edge(graph, u, v)
+    else:
+        toggle_piece(graph, sets, u, v)
+    if kind == _CHORD:
+        toggle_edge(graph, x, y)
 
 
 @inlined
@@ -161,6 +185,7 @@ def log_scores(graphs: np.ndarray, walker: Walker) -> np.ndarray:
     """`log_score` for several graphs: their edges' gains, one by one."""
     totals = np.zeros(len(graphs))
     for number in range(len(graphs)):
+        totals[number] = correction(walker.scorer.scores.strata, walker.scorer, graphs[number])
         order, earlier = perfect_order(graphs[number])
         for vertex in order:
             parents = earlier[vertex]

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import log_softmax
 
 from rayjt.jit import entry, helper
 from rayjt.structure.cholesky import factorise
@@ -15,6 +16,10 @@ from rayjt.structure.mixed.table import MixedColumns
 MOST_COMPLETIONS = 256
 #: Rows are taken in blocks whose completions have about this many cells.
 _BLOCK_CELLS = 2_000_000
+#: A missing measurement that a label responds to is drawn this many times, in pairs of opposite sign.
+_DRAWN_COPIES = 8
+#: The share of its variance that each such draw keeps, so that no law is a single point.
+_KEPT_VARIANCE = 1e-6
 
 
 class FamilyTables(NamedTuple):
@@ -29,6 +34,16 @@ class FamilyTables(NamedTuple):
     entries: np.ndarray
 
 
+class Response(NamedTuple):
+    """A label whose log odds are the `intercepts` of its parent `labels`' cell, plus `slopes` × `measurements`."""
+
+    child: int
+    labels: np.ndarray
+    measurements: np.ndarray
+    intercepts: np.ndarray
+    slopes: np.ndarray
+
+
 class _Conditioned(NamedTuple):
     """Rows whose labels are all known: ln p of what is observed, and each measurement's mean and variance."""
 
@@ -40,12 +55,14 @@ class _Conditioned(NamedTuple):
 class ConditionalGaussian:
     """Labels from their tables, then measurements y with `weights` @ y = their intercepts + standard normal noise.
 
+    Labels that are `responses` to measurements have tables of ones, and their probabilities multiply the density.
     `order` lists the label variables, parents first. Public methods take values shaped (variables, rows), in the
     data's units, with NaN in the gaps. The others take standardised rows, shaped (rows, variables).
     """
 
     def __init__(self, layout: MixedColumns, order: list[int], tables: FamilyTables, weights: np.ndarray) -> None:
         self.layout, self._order, self.tables, self.weights = layout, order, tables, weights
+        self.responses: list[Response] = []
 
     @cached_property
     def precision(self) -> np.ndarray:
@@ -77,18 +94,23 @@ class ConditionalGaussian:
     def redraw(self, filled: np.ndarray, gaps: np.ndarray, rng: np.random.Generator) -> None:
         """One sweep of Gibbs sampling over the `gaps` of `filled`, in place.
 
-        Each label is drawn with the row's missing measurements integrated out: they would hold it where it is.
+        Each label is drawn with the row's missing measurements, which would else hold it where it is. They are drawn
+        afresh for its other values, as if nothing responded to them, and the responses then weigh those choices.
         """
-        layout = self.layout
-        filled[gaps & (layout.levels == 0)] = np.nan
+        layout, is_unknown = self.layout, gaps & (self.layout.levels == 0)
         for v in layout.nominal[gaps[:, layout.nominal].any(axis=0)]:
             lacking, levels = np.flatnonzero(gaps[:, v]), layout.levels[v]
             for rows in np.array_split(lacking, -(-len(lacking) * levels * len(layout.levels) // _BLOCK_CELLS)):
-                choices = np.repeat(filled[rows], levels, axis=0)
-                choices[:, v] = np.arange(len(choices)) % levels
-                log_odds = self._condition(choices).log_density + rng.gumbel(size=len(choices))
-                filled[rows, v] = log_odds.reshape(-1, levels).argmax(axis=1)
-        filled[:, layout.measured] = self._condition(filled, rng).means
+                choices = np.repeat(np.where(is_unknown[rows], np.nan, filled[rows]), levels, axis=0)
+                choices[:, v], firsts = np.arange(len(choices)) % levels, np.arange(len(rows)) * levels
+                log_odds = self._fill(choices, rng)
+                choices[firsts + filled[rows, v].astype(np.intp)] = filled[rows]
+                log_odds += self._log_responses(choices) + rng.gumbel(size=len(choices))
+                filled[rows] = choices[firsts + log_odds.reshape(-1, levels).argmax(axis=1)]
+        offered = np.where(is_unknown, np.nan, filled)
+        self._fill(offered, rng)
+        is_taken = rng.standard_exponential(len(filled)) > self._log_responses(filled) - self._log_responses(offered)
+        filled[is_taken] = offered[is_taken]
 
     def mean_given(self, codes: np.ndarray) -> np.ndarray:
         """The standardised measurements' means, for rows of `codes` that have a column for each label variable."""
@@ -97,15 +119,26 @@ class ConditionalGaussian:
     def _entries(self, codes: np.ndarray) -> np.ndarray:
         return self.tables.entries[(codes @ self.tables.strides.T).astype(np.intp) + self.tables.starts]
 
-    def _condition(self, rows: np.ndarray, rng: np.random.Generator | None = None) -> _Conditioned:
-        """With `rng`, the means are replaced by a draw."""
+    def _fill(self, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Draw the missing measurements in place, and return ln p of the rest. Both leave out the responses."""
+        given = self._condition(rows, rng.standard_normal((len(rows), len(self.weights))))
+        rows[:, self.layout.measured] = given.means
+        return given.log_density
+
+    def _log_responses(self, rows: np.ndarray) -> np.ndarray:
+        total = np.zeros(len(rows))
+        for child, labels, measurements, intercepts, slopes in self.responses:
+            cells = np.ravel_multi_index(tuple(rows[:, labels].T.astype(np.intp)), self.layout.levels[labels].tolist())
+            log_chances = log_softmax(intercepts[cells] + rows[:, measurements] @ slopes, axis=1)
+            total += log_chances[np.arange(len(rows)), rows[:, child].astype(np.intp)]
+        return total
+
+    def _condition(self, rows: np.ndarray, noise: np.ndarray) -> _Conditioned:
+        """Without the responses. Where the `noise` is standard normal and not zero, the means are a draw."""
         layout, entries = self.layout, self._entries(rows[:, self.layout.nominal])
         values = np.ascontiguousarray(rows[:, layout.measured])
         gaps = np.isnan(values)
         values[gaps] = 0.0
-        noise = np.zeros(values.shape)
-        if rng is not None:
-            noise[gaps] = rng.standard_normal(np.count_nonzero(gaps))
         residuals = values @ self.weights.T - entries[:, layout.measured]
         log_density = entries[:, layout.nominal].sum(axis=1) - np.square(residuals).sum(axis=1) / 2
         log_density += np.log(np.diag(self.weights) / math.sqrt(2 * math.pi)).sum()
@@ -119,12 +152,15 @@ class ConditionalGaussian:
         copies = np.ones(len(rows), np.int64)
         for v in self._order:
             copies *= np.where(self._is_summed(rows, v, copies), self.layout.levels[v], 1)
-        blocks = np.cumsum(copies) * rows.shape[1] // _BLOCK_CELLS
+        blocks = np.cumsum(copies * np.where(self._is_drawn(rows), _DRAWN_COPIES, 1)) * rows.shape[1] // _BLOCK_CELLS
         for numbers in np.split(np.arange(len(rows)), np.flatnonzero(np.diff(blocks)) + 1) if len(rows) else ():
             yield self._completed(rows[numbers], int(numbers[0]), rng)
 
     def _is_summed(self, rows: np.ndarray, v: int, copies: np.ndarray) -> np.ndarray:
         return np.isnan(rows[:, v]) & ((copies == 1) | (copies * self.layout.levels[v] <= MOST_COMPLETIONS))
+
+    def _is_drawn(self, rows: np.ndarray) -> np.ndarray:
+        return np.isnan(rows[:, [v for response in self.responses for v in response.measurements]]).any(axis=1)
 
     def _completed(self, rows: np.ndarray, first: int, rng: np.random.Generator) -> "_FilledCases":
         """A label that is not summed over is drawn given its parents, which is likelihood weighting."""
@@ -138,11 +174,22 @@ class ConditionalGaussian:
                 rows[is_summed[sources], v] = np.tile(np.arange(levels), np.count_nonzero(is_summed))
             drawn = np.flatnonzero(np.isnan(rows[:, v]))
             cells = (np.nan_to_num(rows[drawn][:, self.layout.nominal]) @ self.tables.strides[v]).astype(np.intp)
-            log_chances = self.tables.entries[self.tables.starts[v] + cells[:, None] + np.arange(levels)]
+            entries = self.tables.entries[self.tables.starts[v] + cells[:, None] + np.arange(levels)]
+            log_chances = log_softmax(entries, axis=1)
             rows[drawn, v] = choice = (log_chances + rng.gumbel(size=log_chances.shape)).argmax(axis=1)
             log_proposal[drawn] += log_chances[np.arange(len(drawn)), choice]
-        given, starts = self._condition(rows), np.flatnonzero(np.diff(owners, prepend=-1))
-        log_weights = given.log_density - log_proposal
+        is_drawn = self._is_drawn(rows)
+        sources = np.repeat(np.arange(len(rows)), np.where(is_drawn, _DRAWN_COPIES, 1))
+        rows, owners, log_proposal, is_drawn = rows[sources], owners[sources], log_proposal[sources], is_drawn[sources]
+        noise = np.zeros((len(rows), len(self.weights)))
+        if is_drawn.any():
+            # A case's completions share their noise, so the chances of a missing response sum to exactly one.
+            halves = rng.standard_normal((owners[-1] + 1, _DRAWN_COPIES // 2, len(self.weights)))
+            noise[is_drawn] = np.hstack([halves, -halves])[owners[is_drawn], np.arange(is_drawn.sum()) % _DRAWN_COPIES]
+        given, starts = self._condition(rows, noise), np.flatnonzero(np.diff(owners, prepend=-1))
+        rows[:, self.layout.measured] = given.means
+        given.variances[is_drawn] *= _KEPT_VARIANCE
+        log_weights = given.log_density + self._log_responses(rows) - log_proposal - math.log(_DRAWN_COPIES) * is_drawn
         log_density = np.logaddexp.reduceat(log_weights, starts)
         return _FilledCases(first, rows, owners, starts, np.exp(log_weights - log_density[owners]), given, log_density)
 

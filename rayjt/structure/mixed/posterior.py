@@ -1,7 +1,8 @@
 """The posterior of a conditional Gaussian distribution, on a graph and with complete data.
 
-The graph is read as a directed one in which labels come first. Each label has a table given its parents. Each
-measurement is a regression on the measurements among its parents, with an intercept for each cell of the labels.
+The graph is read as a directed one (see `decomposable.orientation`). Each measurement is a regression on the
+measurements among its parents, with an intercept for each cell of the labels. Each label has a table given its
+parents, or a logistic regression if a measurement is among them.
 """
 
 import math
@@ -10,9 +11,12 @@ from typing import NamedTuple
 import numpy as np
 
 from rayjt.jit import entry
-from rayjt.model.errors import InputError, TooLarge
+from rayjt.model.errors import TooLarge
+from rayjt.structure.bits import pack
+from rayjt.structure.decomposable.chordal import new_search, search_component
+from rayjt.structure.decomposable.logistic import MOST_COEFFICIENTS, coefficient_count, draw_coefficients
 from rayjt.structure.decomposable.strata import MOST_CELLS, Strata
-from rayjt.structure.mixed.distribution import ConditionalGaussian, FamilyTables
+from rayjt.structure.mixed.distribution import ConditionalGaussian, FamilyTables, Response
 from rayjt.structure.mixed.table import MixedColumns
 from rayjt.structure.scales import draw_scale, least_scale
 
@@ -29,30 +33,39 @@ class Family(NamedTuple):
     measurements: np.ndarray
 
 
-def families_of(graph: np.ndarray, layout: MixedColumns) -> list[Family]:
-    """Maximum cardinality search, which takes every label before any measurement. Parents come first."""
+def families_of(graph: np.ndarray, layout: MixedColumns, log_weights: np.ndarray) -> list[Family]:
+    """Parents first, by the reading of each component that has the highest of the `reading_weights`."""
     is_label = layout.levels > 0
-    priority, is_reached, families = is_label * float(len(graph)), np.zeros(len(graph), bool), []
-    for _ in range(len(graph)):
-        child = int(priority.argmax())
+    ties, roots = np.divmod(np.argsort(-log_weights, axis=None, kind="stable"), len(graph))
+    is_reached, families = np.zeros(len(graph), bool), []
+    for child in _ordered(pack(graph), roots, pack(np.array([is_label, ~is_label]))[ties]).tolist():
         parents = np.flatnonzero(graph[child] & is_reached)
         families.append(Family(child, parents[is_label[parents]], parents[~is_label[parents]]))
-        priority += graph[child]
-        priority[child], is_reached[child] = -math.inf, True
+        is_reached[child] = True
     return families
 
 
-def check_graph(graph: np.ndarray, layout: MixedColumns) -> None:
-    """Refuse a graph that the mixed family has no law on."""
-    for child, labels, measurements in families_of(graph, layout):
-        parents = np.append(labels, measurements)
-        if graph[np.ix_(parents, parents)].sum() < len(parents) * (len(parents) - 1):
-            raise InputError(
-                "The mixed family needs a decomposable graph in which two label columns are joined whenever a path "
-                "leads from one to the other through measurements alone."
-            )
+@entry
+def _ordered(graph: np.ndarray, roots: np.ndarray, favoured: np.ndarray) -> np.ndarray:
+    search, place = new_search(*graph.shape), 0
+    for i in range(len(roots)):
+        if not (search.reached[roots[i] >> 6] >> (roots[i] & 63)) & 1:
+            place = search_component(graph, roots[i], favoured[i], search, place)
+    return search.order
+
+
+def check_cells(graph: np.ndarray, layout: MixedColumns) -> None:
+    """Refuse a graph that has no score."""
+    for child, labels, _ in families_of(graph, layout, np.zeros((2, len(graph)))):
         if layout.levels[labels].prod(dtype=float) * max(1, layout.levels[child]) > MOST_CELLS:
             raise TooLarge(f"The labels in a clique of this graph have over {MOST_CELLS:,} combinations.")
+
+
+def check_regressions(families: list[Family], layout: MixedColumns) -> None:
+    for child, labels, measurements in families:
+        size = coefficient_count(layout.levels, child, np.append(labels, measurements))
+        if len(measurements) and size > MOST_COEFFICIENTS:
+            raise TooLarge(f"On this graph, a label column's regression has over {MOST_COEFFICIENTS} coefficients.")
 
 
 class Draw(NamedTuple):
@@ -64,11 +77,15 @@ class Draw(NamedTuple):
 
 
 def draw(families: list[Family], layout: MixedColumns, strata: Strata, rng: np.random.Generator) -> Draw:
-    """One distribution from the posterior given Φ and κ."""
+    """One distribution from the posterior given Φ and κ, as yet with no `responses`."""
     strides, weights = np.zeros((len(families), len(layout.nominal))), np.zeros(strata.products.shape)
     tables: list[np.ndarray] = [np.zeros(0)] * len(families)
     effects, squares = 1, 1.0  # κ's prior is worth one effect of one SD.
     for child, labels, measurements in families:
+        if layout.levels[child] and len(measurements):
+            # Its table is flat, and `with_responses` adds the rest.
+            strides[child, layout.places[child]], tables[child] = 1, np.zeros(layout.levels[child])
+            continue
         cells, size = np.zeros(len(strata.counts), np.intp), 1
         for label in (child, *labels[::-1]) if layout.levels[child] else labels[::-1]:
             strides[child, layout.places[label]] = size
@@ -87,6 +104,18 @@ def draw(families: list[Family], layout: MixedColumns, strata: Strata, rng: np.r
     order = [family.child for family in families if layout.levels[family.child]]
     packed = FamilyTables(np.cumsum(sizes) - sizes, strides, np.concatenate(tables))
     return Draw(ConditionalGaussian(layout, order, packed, weights), effects / 2, squares / 2)
+
+
+def with_responses(
+    drawn: Draw, families: list[Family], strata: Strata, rng: np.random.Generator
+) -> ConditionalGaussian:
+    """The whole distribution. These regressions cost a pass over the rows, and Φ and κ do not depend on them."""
+    drawn.distribution.responses = [
+        Response(*family, *draw_coefficients(strata.regressions, family.child, np.concatenate(family[1:]), rng))
+        for family in families
+        if strata.levels[family.child] and len(family.measurements)
+    ]
+    return drawn.distribution
 
 
 def _draw_log_table(counts: np.ndarray, rng: np.random.Generator) -> np.ndarray:

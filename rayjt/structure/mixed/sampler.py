@@ -1,12 +1,9 @@
 """The sampler for unordered labels beside measurements, with or without missing cells.
 
-A conditional Gaussian law has closed-form scores on the graphs that stay decomposable when one more vertex, the star,
-is joined to every label column (Leimer 1989; Lauritzen 1996, chapter 6). So the chain runs on graphs with that vertex
-added and its edges fixed. It has a single label, which changes no score.
+The chain runs on all decomposable graphs. `decomposable.orientation` says how each is scored.
 """
 
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from collections.abc import Iterator, Sequence
 from itertools import count, islice
 
 import numpy as np
@@ -16,8 +13,9 @@ from rayjt.model.network import Model
 from rayjt.runtime.machine import one_blas_thread
 from rayjt.structure.bits import pack, unpack
 from rayjt.structure.dataset import Dataset
+from rayjt.structure.decomposable.orientation import reading_weights
 from rayjt.structure.decomposable.sampler import PerThread
-from rayjt.structure.decomposable.scores import prior_scores
+from rayjt.structure.decomposable.scores import prior_scores, scorer_for
 from rayjt.structure.decomposable.start import least_graph
 from rayjt.structure.decomposable.strata import Strata
 from rayjt.structure.general.gaussian import generator_for, refuse_model
@@ -25,7 +23,16 @@ from rayjt.structure.latent.rounds import GUIDE_EFFORT, ChordalChain, first_chor
 from rayjt.structure.law import GraphLaw
 from rayjt.structure.mixed.distribution import ConditionalGaussian
 from rayjt.structure.mixed.parameters import parameters_of
-from rayjt.structure.mixed.posterior import Family, check_graph, draw, families_of, redraw_scales
+from rayjt.structure.mixed.posterior import (
+    Draw,
+    Family,
+    check_cells,
+    check_regressions,
+    draw,
+    families_of,
+    redraw_scales,
+    with_responses,
+)
 from rayjt.structure.mixed.table import MixedTable
 from rayjt.structure.sampler import ChainSettings, Parameters, State, Visits
 from rayjt.structure.scales import describe_prior, first_scales
@@ -41,7 +48,6 @@ _SETTLING_ROUNDS, _AVERAGED_ROUNDS = 4, 64
 class MixedSampler:
     """See `Sampler`. A state has the `scales` Φ and κ, and the incomplete rows `filled` in."""
 
-    exact = True
     ranks_graphs = False
 
     def __init__(self, data: Dataset, law: GraphLaw, settings: ChainSettings) -> None:
@@ -52,11 +58,11 @@ class MixedSampler:
             )
         renumbered, self._given_codes = _by_first_appearance(data)
         with one_blas_thread:
-            self._table, self._given_table = (MixedTable(each, settings, law.max_clique) for each in (renumbered, data))
+            self._table, self._given_table = (MixedTable(each, settings) for each in (renumbered, data))
         self._layout, self._gaps = self._table.layout, np.isnan(self._table.incomplete)
         self._variables, self._settings = data.variables, settings
-        self._law = _with_star(law, self._layout.levels > 0)
-        self._check_required(law.max_clique)
+        self._law, self.exact = law, not self._table.has_regressions
+        check_cells(least_graph(law, np.random.default_rng(0)), self._layout)
         self._prior, self._threads = prior_scores(self._law), PerThread()
         # A gap starts as a value drawn from its column.
         columns = self._layout.standardised(renumbered.values).T
@@ -68,16 +74,12 @@ class MixedSampler:
         round_seconds = draw_seconds + self._sweeps * sweep_seconds
         self._rounds = max(1, int(_STRIDE_SECONDS / round_seconds))
         self.stride_seconds = self._rounds * round_seconds
+        law_name = f"a conditional Gaussian law, {describe_prior(settings)}, and alpha = {settings.alpha:g}."
         self.description = (
-            f"Exact scores under a conditional Gaussian law, {describe_prior(settings)}, and alpha = "
-            f"{settings.alpha:g}. Two label columns that a path of measurements connects are always joined."
+            f"Exact scores under {law_name}"
+            if self.exact
+            else f"Scores under {law_name} A label that responds to measurements is scored by Laplace's approximation."
         )
-
-    def _check_required(self, max_clique: int) -> None:
-        graph = least_graph(self._law, np.random.default_rng(0))[:-1, :-1]
-        check_graph(graph, self._layout)
-        if any(len(labels) + len(others) >= max_clique for _, labels, others in families_of(graph, self._layout)):
-            raise TooLarge(f"The required edges need a clique of over {max_clique} variables.")
 
     def start(self, seed: np.random.SeedSequence) -> State:
         rng, filled = np.random.default_rng([1, *seed.generate_state(4)]), self._table.incomplete.copy()
@@ -86,7 +88,7 @@ class MixedSampler:
         scales = np.append(first_scales(self._settings, len(self._layout.measured)), 1.0)
         state = {**first_chordal_state(self._law, seed), "filled": filled, "scales": scales}
         try:
-            check_graph(self._without_star(state["graph"]), self._layout)
+            check_cells(unpack(state["graph"], len(self._variables)), self._layout)
         except TooLarge:  # A random edge has joined two columns of very many labels.
             state["graph"] = pack(least_graph(self._law, np.random.default_rng(0)))
         return state
@@ -98,11 +100,10 @@ class MixedSampler:
             chain.begin_stride()
             for _ in range(self._rounds):
                 visits.append(chain.run(self._sweeps))
-                graph = self._without_star(chain.graph)
-                self._redraw(graph, families_of(graph, self._layout), strata, state["filled"], rng)
+                graph = unpack(chain.graph, len(self._variables))
+                self._redraw(graph, self._families(graph, strata, rng), strata, state["filled"], rng)
                 self._table.refill(strata, state["filled"])
-        starred = joined(visits)
-        return starred._replace(graphs=pack(self._without_star(starred.graphs)))
+        return joined(visits)
 
     def adapt(self, state: State, strides: int) -> None:
         with one_blas_thread:
@@ -112,44 +113,53 @@ class MixedSampler:
         self, graph: np.ndarray, states: Sequence[State], rng: np.random.Generator
     ) -> ConditionalGaussian:
         """One posterior draw given a graph, as the law of a new row."""
-        return next(self._draws(graph, states, rng))
+        return next(self._draws(graph, states, rng, is_plain=False))[0]
 
     def draw_parameters(self, graph: np.ndarray, states: Sequence[State], rng: np.random.Generator) -> Parameters:
-        drawn = self.draw_distribution(graph, states, rng)
-        return parameters_of(drawn, families_of(graph, self._layout), self._variables)
+        return parameters_of(*next(self._draws(graph, states, rng)), self._variables)
 
     def parameter_means(self, graph: np.ndarray, states: Sequence[State]) -> Parameters:
-        chain, families = self._draws(graph, states, generator_for(graph)), families_of(graph, self._layout)
-        draws = [parameters_of(drawn, families, self._variables) for drawn in islice(chain, _AVERAGED_ROUNDS)]
+        chain = self._draws(graph, states, generator_for(graph))
+        draws = [parameters_of(*drawn, self._variables) for drawn in islice(chain, _AVERAGED_ROUNDS)]
         return {name: np.mean([each[name] for each in draws], axis=0) for name in draws[0]}
 
     def to_model(self, graph: np.ndarray, states: Sequence[State]) -> Model:
         raise refuse_model()
 
     def _draws(
-        self, graph: np.ndarray, states: Sequence[State], rng: np.random.Generator
-    ) -> Iterator[ConditionalGaussian]:
-        check_graph(graph, self._layout)
-        state, families = states[int(rng.integers(len(states)))], families_of(graph, self._layout)
+        self, graph: np.ndarray, states: Sequence[State], rng: np.random.Generator, is_plain: bool = True
+    ) -> Iterator[tuple[ConditionalGaussian, list[Family]]]:
+        """On one reading of the graph: a drawn one, or the plain one, whose parameters keep their names."""
+        check_cells(graph, self._layout)
+        state = states[int(rng.integers(len(states)))]
         filled = state["filled"].copy()
         for v, codes in self._given_codes.items():
             filled[:, v] = codes[filled[:, v].astype(np.intp)]
         strata = self._given_table.strata(filled, state["scales"].copy())
+        families = self._families(graph, strata, None if is_plain else rng)
+        check_regressions(families, self._layout)
         for done in count():
             drawn = self._redraw(graph, families, strata, filled, rng)
             self._given_table.refill(strata, filled)
             if done >= _SETTLING_ROUNDS:
-                yield drawn
+                yield drawn.distribution if len(filled) else with_responses(drawn, families, strata, rng), families
+
+    def _families(self, graph: np.ndarray, strata: Strata, rng: np.random.Generator | None) -> list[Family]:
+        """By a drawn reading; or with no `rng`, by the likeliest of those that give ties to labels."""
+        scorer = scorer_for(self._prior._replace(strata=strata), cache_bits=8)
+        log_weights = reading_weights(strata, scorer, pack(graph))
+        shift = np.array([[0], [-np.inf]]) if rng is None else rng.gumbel(size=log_weights.shape)
+        return families_of(graph, self._layout, log_weights + shift)
 
     def _redraw(
         self, graph: np.ndarray, families: list[Family], strata: Strata, filled: np.ndarray, rng: np.random.Generator
-    ) -> ConditionalGaussian:
+    ) -> Draw:
         """Draw the parameters, and given them the scales and the gaps, which change in place."""
         drawn = draw(families, self._layout, strata, rng)
         redraw_scales(drawn, graph, strata, self._settings.scale is None, rng.integers(2**63, size=1))
         if len(filled):
-            drawn.distribution.redraw(filled, self._gaps, rng)
-        return drawn.distribution
+            with_responses(drawn, families, strata, rng).redraw(filled, self._gaps, rng)
+        return drawn
 
     def _chain(self, state: State) -> tuple[ChordalChain, Strata]:
         """The thread keeps them, with the cache of scores, for as long as it runs this state on this guide."""
@@ -159,12 +169,10 @@ class MixedSampler:
         elif getattr(own, "state", None) is state:
             return own.chain
         strata = self._table.strata(state["filled"], state["scales"])
-        live, frozen = (self._prior._replace(strata=each) for each in (strata, self._table.strata(*state["frozen"])))
+        guide_strata = self._table.strata(*state["frozen"], is_frozen=True)
+        live, frozen = (self._prior._replace(strata=each) for each in (strata, guide_strata))
         own.state, own.chain = state, (ChordalChain(state, self._law, self._settings, live, frozen), strata)
         return own.chain
-
-    def _without_star(self, graphs: np.ndarray) -> np.ndarray:
-        return unpack(graphs[..., :-1, :], len(self._variables))
 
 
 def _by_first_appearance(data: Dataset) -> tuple[Dataset, dict[int, np.ndarray]]:
@@ -179,24 +187,3 @@ def _by_first_appearance(data: Dataset) -> tuple[Dataset, dict[int, np.ndarray]]
         given_codes[v] = np.argsort(firsts)
         values[v, is_seen] = np.argsort(given_codes[v])[codes]
     return data._replace(values=values), given_codes
-
-
-def _with_star(law: GraphLaw, is_nominal: np.ndarray) -> GraphLaw:
-    """The star adds one to the size of a clique of labels, so `Strata` holds the true limit on that."""
-    star = "*" * (1 + max(map(len, law.variables)))
-    forbidden = law.forbidden if law.max_clique > 1 else ~np.eye(len(is_nominal), dtype=bool) & ~law.required
-    required, forbidden = np.pad(law.required, (0, 1)), np.pad(forbidden, (0, 1))
-    required[-1, :-1] = required[:-1, -1] = is_nominal
-    forbidden[-1, :-1] = forbidden[:-1, -1] = ~is_nominal
-    return law._replace(
-        variables=(*law.variables, star),
-        edge_prior=np.pad(law.edge_prior, (0, 1), constant_values=0.5) if np.ndim(law.edge_prior) else law.edge_prior,
-        required=required,
-        forbidden=forbidden,
-        max_clique=law.max_clique + 1,
-        potential=law.potential and partial(_potential_without, star, law.potential),
-    )
-
-
-def _potential_without(star: str, potential: Callable[[frozenset[str]], float], clique: frozenset[str]) -> float:
-    return potential(clique - {star}) if clique - {star} else 0.0

@@ -5,10 +5,18 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rayjt.structure.bits import pack
 from rayjt.structure.dataset import Dataset
-from rayjt.structure.decomposable.strata import MOST_CELLS, Strata
+from rayjt.structure.decomposable.chordal import new_search
+from rayjt.structure.decomposable.logistic import Regressions, empty_cache, regressions_on
+from rayjt.structure.decomposable.sampler import PerThread
+from rayjt.structure.decomposable.strata import MOST_CELLS, Readings, Strata
 from rayjt.structure.general.margins import row_groups
 from rayjt.structure.sampler import ChainSettings
+
+#: How often a move that the closed form refuses is scored in full. Where the gaps change, no fit can be kept, and the
+#: chance is halved by this many rows.
+_LEAST_CHANCE, _CHEAP_ROWS = 0.05, 200
 
 
 class MixedColumns(NamedTuple):
@@ -45,16 +53,19 @@ def layout_of(data: Dataset) -> MixedColumns:
 class MixedTable:
     """Rows are summed by their labels, so a round of a chain costs only its `incomplete` rows, and its strata.
 
-    A row with a missing label is a stratum of its own.
+    A row with a missing label is a stratum of its own. Only the regression of a label needs every row.
     """
 
-    def __init__(self, data: Dataset, settings: ChainSettings, max_clique: int) -> None:
+    def __init__(self, data: Dataset, settings: ChainSettings) -> None:
         self.layout = layout = layout_of(data)
-        self._settings, self._max_clique = settings, max_clique
+        self._settings, self._threads = settings, PerThread()
         rows = layout.standardised(data.values)
         has_gap, is_apart = np.isnan(rows).any(axis=1), np.isnan(rows[:, layout.nominal]).any(axis=1)
         #: Standardised rows with NaN in their gaps.
         self.incomplete = rows[has_gap]
+        self.has_regressions = len(layout.nominal) > 1
+        self._values = np.ascontiguousarray(rows.T if self.has_regressions else rows.T[:, :0])
+        self._gap_rows, self._gap_columns = np.flatnonzero(has_gap), np.flatnonzero(np.isnan(rows).any(axis=0))
         codes = np.nan_to_num(rows.T[layout.nominal]).astype(np.int32)
         groups = np.where(is_apart, -np.cumsum(is_apart), row_groups(codes, layout.levels[layout.nominal]))
         _, firsts, groups, counts = np.unique(groups, return_index=True, return_inverse=True, return_counts=True)
@@ -64,12 +75,12 @@ class MixedTable:
         halves = (settings.delta + np.arange(len(complete))) / 2
         self._by_size = np.array([math.lgamma(half + (data.rows - 1) / 2) - math.lgamma(half) for half in halves])
 
-    def strata(self, filled: np.ndarray, scales: np.ndarray) -> Strata:
-        """The table with `filled` for its incomplete rows. A last variable, of one label, is added."""
+    def strata(self, filled: np.ndarray, scales: np.ndarray, is_frozen: bool = False) -> Strata:
+        """The table with `filled` for its incomplete rows. If it `is_frozen`, it will not be refilled."""
         measurements, count = self._sums.shape
         strata = Strata(
-            levels=np.append(self.layout.levels, 1),
-            places=np.append(self.layout.places, 0),
+            levels=self.layout.levels,
+            places=self.layout.places,
             codes=self._codes.copy(order="C"),
             counts=self.counts,
             sums=np.zeros((measurements, count)),
@@ -79,11 +90,12 @@ class MixedTable:
             delta=float(self._settings.delta),
             by_size=self._by_size,
             scales=scales,
-            max_clique=self._max_clique,
             cell_numbers=np.zeros(MOST_CELLS, np.int32),
             indices=np.zeros((3, max(count, measurements)), np.int64),
             totals=np.zeros((measurements + 1, min(count, MOST_CELLS))),
             matrix=np.zeros((measurements + 1, measurements)),
+            regressions=self._regressions(),
+            readings=self._readings(is_frozen or not len(filled)),
         )
         self.refill(strata, filled)
         return strata
@@ -95,6 +107,24 @@ class MixedTable:
         strata.sums[:] = self._sums + self._summed(self._homes, values)
         strata.grand_totals[1:] = strata.sums.sum(axis=1)
         strata.products[:] = self._products + values @ values.T
+        for v in self._gap_columns if self.has_regressions else ():
+            strata.regressions.values[v, self._gap_rows] = filled[:, v]
+            strata.regressions.versions[v] = hash(filled[:, v].tobytes())
+
+    def _regressions(self) -> Regressions:
+        own = self._threads
+        if not hasattr(own, "cache"):
+            own.cache = empty_cache()
+        values = self._values.copy() if len(self.incomplete) else self._values
+        return regressions_on(values, self.layout.levels, own.cache)
+
+    def _readings(self, are_fits_kept: bool) -> Readings:
+        is_label = self.layout.levels > 0
+        kinds, chance = pack(np.array([is_label, ~is_label])), _LEAST_CHANCE * self.has_regressions
+        if not are_fits_kept:
+            chance /= 1 + self.counts.sum() / _CHEAP_ROWS
+        space = np.zeros((2, len(is_label))), new_search(len(is_label), kinds.shape[1]), *np.zeros_like(kinds)
+        return Readings(self.layout.nominal, kinds, *space, float(chance))
 
     def _summed(self, groups: np.ndarray, values: np.ndarray) -> np.ndarray:
         """Each measurement's sum in each stratum."""

@@ -1,0 +1,84 @@
+"""Which labels of a graph act on measurements, and which respond to them.
+
+A decomposable graph is read as a directed one by maximum cardinality search. In each component the search starts from
+any label, and gives ties to labels or else to measurements. These *readings* are equally likely. A label that gets a
+measurement as a parent has a logistic regression, and every other term is as in `strata`, whose sum over the graph is
+the same for every reading. So the score is that sum, which moves change locally, plus a `correction`.
+"""
+
+import math
+
+import numpy as np
+
+from rayjt.jit import entry, helper, inlined
+from rayjt.structure.bits import list_members
+from rayjt.structure.decomposable.chordal import search_component
+from rayjt.structure.decomposable.logistic import log_evidence
+from rayjt.structure.decomposable.scores import CachedScores, cache_key
+from rayjt.structure.decomposable.strata import Strata, log_marginal
+
+
+@helper
+def correction(strata: Strata | None, scorer: CachedScores, graph: np.ndarray) -> float:
+    """It also fills in `readings.log_weights`. For None, Numba compiles nothing."""
+    if strata is None:
+        return 0.0
+    readings, total = strata.readings, 0.0
+    labels, left, component, reached = readings.kinds[0], readings.left, readings.component, readings.search.reached
+    for w in range(len(left)):
+        left[w] = labels[w]
+    for first in readings.labels if len(readings.labels) > 1 else readings.labels[:0]:
+        if not (left[first >> 6] >> (first & 63)) & 1:
+            continue
+        summed = readings.log_weights[0, first] = _read(strata, scorer, graph, first, readings.kinds[0])
+        count = has_measurements = 0
+        for w in range(len(left)):
+            component[w], has_measurements = reached[w], has_measurements | (reached[w] & ~labels[w])
+            left[w] &= ~reached[w]
+        for root in readings.labels:
+            for ties in range(2 * ((component[root >> 6] >> (root & 63)) & 1)):
+                if count:
+                    weight = _read(strata, scorer, graph, root, readings.kinds[ties]) if has_measurements else 0.0
+                    readings.log_weights[ties, root], summed = weight, np.logaddexp(summed, weight)
+                count += 1
+        total += summed - math.log(count)
+    return total
+
+
+def reading_weights(strata: Strata, scorer: CachedScores, graph: np.ndarray) -> np.ndarray:
+    """Log weights within each component, shaped (ties to labels or to measurements, the variable to start from)."""
+    _correct(scorer, graph)
+    return np.where(strata.levels > 0, strata.readings.log_weights, -np.inf)
+
+
+@entry
+def _correct(scorer: CachedScores, graph: np.ndarray) -> None:
+    correction(scorer.scores.strata, scorer, graph)
+
+
+@helper
+def _read(strata: Strata, scorer: CachedScores, graph: np.ndarray, root: int, favoured: np.ndarray) -> float:
+    search, measured, total = strata.readings.search, strata.readings.kinds[1], 0.0
+    for w in range(len(measured)):
+        search.reached[w] = 0
+    for place in range(search_component(graph, root, favoured, search, 0)):
+        vertex, responds = search.order[place], 0
+        for w in range(len(measured) if strata.levels[vertex] else 0):
+            responds |= search.parents[vertex, w] & measured[w]
+        if responds:
+            total += _response_gain(strata, scorer, vertex, search.parents[vertex])
+    return total
+
+
+@inlined
+def _response_gain(strata: Strata, scorer: CachedScores, child: int, parents: np.ndarray) -> float:
+    """A label's regression, less the terms of `strata` that it replaces."""
+    key = cache_key(scorer, -1 - child, parents)
+    cached = scorer.cache[key & (len(scorer.cache) - 1)]
+    if cached.key != key:
+        members = scorer.subset
+        size = list_members(parents, members)
+        members[size] = child
+        replaced = log_marginal(strata, members, size + 1) - log_marginal(strata, members, size)
+        cached.key, cached.value = key, log_evidence(strata.regressions, child, members[:size]) - replaced
+    return cached.value
