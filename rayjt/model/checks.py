@@ -53,7 +53,7 @@ def is_conditional(table: np.ndarray) -> bool:
     if not table.item(table.argmin()) >= 0:
         return False
     sums = table.reshape(-1, table.shape[-1]).dot(_ones(table.shape[-1]))
-    return bool(1 - _FLOAT_ROUNDING < sums.item(sums.argmin()) and sums.item(sums.argmax()) < 1 + _FLOAT_ROUNDING)
+    return bool(sums.item(sums.argmin()) > 1 - _FLOAT_ROUNDING and sums.item(sums.argmax()) < 1 + _FLOAT_ROUNDING)
 
 
 @functools.lru_cache(maxsize=64)
