@@ -153,3 +153,15 @@ def check_queries(calibrator, evidence, truth, draws=20_000):
         counts = np.zeros(expected.shape)
         np.add.at(counts, tuple(codes[[names.index(variable) for variable in variables]]), 1)
         assert np.all(np.abs(counts - expected) <= 5 * np.sqrt(expected) + 4)
+
+
+def check_top(calibrator, evidence, truth, query=None, top=6):
+    """The K best explanations: distinct, each with its own logarithm, and those the K highest."""
+    model, names = calibrator.model, query or truth.names
+    best, logs = calibrator.mpe(evidence, query, top=top), truth.log_marginal(names)
+    found = [best, *best.others]
+    entries = [tuple(model.states[v].index(each.assignment[v]) for v in names) for each in found]
+    assert best.optimal and len(set(entries)) == len(entries)
+    highest = np.sort(logs[logs > -np.inf])[::-1][:top]
+    for given in ([each.log_probability for each in found], [logs[entry] for entry in entries]):
+        np.testing.assert_allclose(given, highest, rtol=1e-11, atol=1e-9)

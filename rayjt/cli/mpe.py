@@ -25,6 +25,7 @@ def mpe(
             "--query", "-q", metavar="VAR", help="Explain only this variable, summing the others out. May be repeated."
         ),
     ] = None,
+    top: Annotated[int, Option(min=1, metavar="K", help="Give the K best explanations.")] = 1,
     seconds: Annotated[
         float | None,
         Option(
@@ -40,23 +41,25 @@ def mpe(
     \b
     Examples:
       rayjt mpe example:asia -e xray=yes -e dysp=yes
-      rayjt mpe example:asia -e dysp=yes --query tub,lung,bronc
+      rayjt mpe example:asia -e dysp=yes --query tub,lung,bronc --top 3
       rayjt mpe example:grid-40 --seconds 2
     """
     chosen = choose_format(format_name, output, FORMATS)
-    if chosen == "uai" and query:
-        raise InputError("The uai format has no names, so it cannot be used with --query.")
+    if chosen == "uai" and (query or top > 1):
+        raise InputError("The uai format has no names and one assignment, so it cannot be used with --query or --top.")
     check_outputs([output, checkpoint], problem.inputs + engine.inputs)
     with progress_bar() as progress:
         model, evidence = problem.load()
         variables = list(dict.fromkeys(queried(model, query)))
         with engine.calibrator(model, progress) as calibrator:
-            explanation = calibrator.mpe(evidence, variables or None, seconds=seconds, checkpoint=checkpoint)
-    assignment = dict(explanation.assignment)
-    record = {"log_probability": explanation.log_probability, "assignment": assignment}
-    record |= {"optimal": explanation.optimal, "upper_bound": explanation.upper_bound}
+            explanation = calibrator.mpe(evidence, variables or None, top=top, seconds=seconds, checkpoint=checkpoint)
+    record, assignment = explanation.to_dict(), explanation.assignment
     if chosen == "json":
         write_json(output, record)
+    elif chosen == "csv" and top > 1:
+        ranks = enumerate((record, *record["others"]), 1)
+        rows = [(rank, each["log_probability"], *pair) for rank, each in ranks for pair in each["assignment"].items()]
+        write_csv(output, [("rank", "log_probability", "variable", "state"), *rows])
     elif chosen == "csv":
         write_csv(output, [("variable", "state"), *assignment.items()])
     elif chosen == "uai":

@@ -13,9 +13,10 @@ from rayjt.inference.posterior import Posterior
 from rayjt.inference.predict.request import Request
 from rayjt.inference.predict.summary import Summary
 from rayjt.inference.queries.counts import expected_counts
+from rayjt.inference.queries.explain import Analysis
 from rayjt.inference.queries.joint import joint
 from rayjt.inference.queries.marginals import CALIBRATION, calibrate
-from rayjt.inference.queries.mpe import Explanation, explain
+from rayjt.inference.queries.mpe import Explanation, most_probable
 from rayjt.inference.queries.sample import Samples, draw_all, draw_batches
 from rayjt.model.evidence import Evidence
 from rayjt.model.factors import Factor
@@ -109,19 +110,29 @@ class Calibrator:
         evidence: Evidence | None = None,
         query: Sequence[str] | None = None,
         *,
+        top: int = 1,
         seconds: float | None = None,
         checkpoint: AnyPath | None = None,
     ) -> Explanation:
         """The most probable assignment of all the variables, or of `query` with the others summed out.
 
+        With `top`, its `others` are the next best, up to that many in all.
         With `seconds` and no query, it is the best that was found in about that time: see `optimal` and `upper_bound`.
 
         >>> calibrator.mpe({"dysp": "yes"}, query=["lung", "bronc"]).assignment
         {'lung': 'no', 'bronc': 'yes'}
         """
         if checkpoint is not None:
-            return self._resumed(checkpoint, "mpe", explain, evidence, query, seconds)
-        return explain(self._pipeline, self._pipeline.findings(evidence), query, seconds)
+            return self._resumed(checkpoint, "mpe", most_probable, evidence, query, top, seconds)
+        return most_probable(self._pipeline, self._pipeline.findings(evidence), query, top, seconds)
+
+    def explain(self, target: str, evidence: Evidence | None = None) -> Analysis:
+        """Why a variable's posterior is what it is: see `without`, `information`, `conflict` and `sensitivity`.
+
+        >>> round(calibrator.explain("lung", {"xray": "yes", "smoke": "yes"}).without["xray"]["yes"], 4)
+        0.1
+        """
+        return Analysis(self._pipeline, self._pipeline.findings(evidence), target)
 
     def sample(self, n: int, evidence: Evidence | None = None, seed: int | None = None) -> Samples:
         """`n` independent draws from the exact posterior.

@@ -90,7 +90,7 @@ run = entry(take_steps)
 
 
 @inlined
-def _start_of(program: Program, port: np.void, states: np.ndarray) -> int:
+def start_of(program: Program, port: np.void, states: np.ndarray) -> int:
     start = port["base"]
     for number in range(port["first_given"], port["last_given"]):
         given = program.givens[number]
@@ -109,7 +109,7 @@ def load(
     put(space.levels, program.unit, 0.0)
     for port in program.loads:
         table, first = program.tables[port["table"]], port["first"]
-        position, start = table["position"], fetch(tables.start, port["source"]) + _start_of(program, port, states)
+        position, start = table["position"], fetch(tables.start, port["source"]) + start_of(program, port, states)
         for offset in range(table["size"]):
             put(arena, position + offset, fetch(tables.values, start + fetch(program.offsets, first + offset)))
         put(space.scales, port["table"], fetch(tables.scales, port["source"]))
@@ -165,7 +165,7 @@ def emit(semiring: Semiring, program: Program, states: np.ndarray, space: Worksp
     arena = space.arena
     for port in program.outputs:
         table, first = program.tables[port["table"]], port["first"]
-        position, start = table["position"], _start_of(program, port, states)
+        position, start = table["position"], start_of(program, port, states)
         factor, mass = inverse_of(semiring, fetch(space.levels, port["table"])), element_of(arena, 0.0)
         for offset in range(table["size"]):
             mass = mass + linear(semiring, times(semiring, fetch(arena, position + offset), factor))

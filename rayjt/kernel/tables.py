@@ -26,7 +26,7 @@ class Tables(NamedTuple):
     scales: np.ndarray
     clamped: bool
 
-    def only(self, factors: np.ndarray, sizes: np.ndarray) -> "Tables":
+    def only(self, factors: np.ndarray | slice, sizes: np.ndarray) -> "Tables":
         """A compact copy of some factors, which have these sizes, numbered in the order given."""
         start = starts_of(sizes)
         places = np.arange(start[-1]) + np.repeat(self.start[factors] - start[:-1], sizes)

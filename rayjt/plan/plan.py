@@ -10,7 +10,7 @@ from rayjt.plan.divide.schedule import Schedule, schedule
 from rayjt.plan.divide.subtrees import Subtree, join, whole
 from rayjt.plan.lower.inward import inward
 from rayjt.plan.lower.layout import Ties, lay_out
-from rayjt.plan.lower.steps import COMPLETE, EVERY_MESSAGE, FORWARD, INWARD, list_steps
+from rayjt.plan.lower.steps import COMPLETE, EVERY_LEAF, EVERY_MESSAGE, FORWARD, INWARD, list_steps
 from rayjt.plan.lower.subtree_model import SubtreeModel, subtree_models, whole_model
 from rayjt.plan.outputs import NO_OUTPUTS
 from rayjt.plan.reduce.reduced_model import ReducedModel
@@ -113,6 +113,8 @@ class Plan:
         is_message = subtree.message_nodes()
         if reach == EVERY_MESSAGE:
             is_message[self.cliques.tops] = True
+        elif reach == EVERY_LEAF:
+            is_message[: len(subtree.sources)] = True
         rank, is_top = self.tree.rank[model.variables], number == len(self.subtrees) - 1
         listed = list_steps(subtree.tree, model.domain.sizes, rank, outputs, is_message, is_top, reach)
         if reach == INWARD:

@@ -4,6 +4,7 @@ from collections.abc import Hashable
 
 import numpy as np
 
+from rayjt.forking import lazy
 from rayjt.model.errors import InputError
 from rayjt.plan import costs
 from rayjt.plan.cache import PlanCache
@@ -72,6 +73,8 @@ class Planner:
             maximised = tuple(range(self._visible))
         if query.scopes is None and maximised is None and not findings.weights:
             return self.whole
+        if query.goal is Goal.DERIVATIVES and self._without_zeros:
+            return self._without_zeros.cache_for(query, findings)
         weighted, needed = self._always_weighted or tuple(findings.weights), self._needed(query, findings)
         key = query.scopes, maximised, weighted, None if needed is None else needed.tobytes()
         if key == (None, None, self._always_weighted, None):
@@ -99,6 +102,14 @@ class Planner:
     def is_whole_quicker(self, states: np.ndarray) -> bool:
         """Whether calibrating the whole model is quicker than making a plan for some of its marginals."""
         return self.whole.has_general_plan_within(costs.PLAN_SECONDS, states)
+
+    @lazy
+    def _without_zeros(self) -> "Planner | None":
+        """A planner that drops no states, if this one may. An impossible state's entries still have derivatives."""
+        if not self.factors.has_zero.any():
+            return None
+        factors = self.factors._replace(has_zero=np.zeros_like(self.factors.has_zero))
+        return Planner(factors, self._visible, self.is_normalised, self.resources, self.order, self._stored)
 
     def _pay(self, key: Hashable, seconds: float) -> float:
         """Add to a rent, and return that."""

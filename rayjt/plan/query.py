@@ -12,12 +12,14 @@ class Goal(Enum):
 
     #: The posterior over each of `Query.scopes`, end to end in one array.
     BELIEFS = "beliefs"
-    #: The most probable states of `Query.maximised`.
+    #: The most probable states of `Query.maximised`. With `Query.draws`, that many of the best, from an undivided plan.
     BEST = "best"
     #: `Query.draws` assignments from the posterior.
     DRAWS = "draws"
     #: The logarithms of both messages on every edge of the junction tree.
     MESSAGES = "messages"
+    #: The derivative of the total by every entry of the query graph's tables, end to end, without the total.
+    DERIVATIVES = "derivatives"
 
 
 class Query(NamedTuple):
@@ -39,6 +41,8 @@ class Query(NamedTuple):
     later_draws: int = 0
     #: Whether gates may take their signed form, whose sums cancel.
     may_cancel: bool = True
+    #: The logarithm of what derivatives are divided by, to bring them within the range of floats.
+    log_unit: float = 0.0
 
 
 @dataclass(slots=True)
@@ -47,3 +51,23 @@ class Findings:
 
     states: np.ndarray
     weights: dict[int, np.ndarray]
+
+    def fixing(self, variables: np.ndarray | int, states: np.ndarray | int) -> "Findings":
+        """With these variables observed too. A likelihood on one of them keeps only that state's weight."""
+        fixed, weights = self.states.copy(), dict(self.weights)
+        fixed[variables] = states
+        for variable in weights.keys() & np.ravel(variables).tolist() if weights else ():
+            weights[variable] = weights[variable] * (np.arange(len(weights[variable])) == fixed[variable])
+        return Findings(fixed, weights)
+
+    def without(self, variable: int) -> "Findings":
+        states = self.states.copy()
+        states[variable] = -1
+        return Findings(states, {other: weights for other, weights in self.weights.items() if other != variable})
+
+    def likelihoods(self, cardinalities: np.ndarray) -> dict[int, np.ndarray]:
+        """Every finding as a weight for each state, in the variables' order."""
+        hard = {v: np.zeros(cardinalities[v]) for v in np.flatnonzero(self.states >= 0).tolist()}
+        for variable, weights in hard.items():
+            weights[self.states[variable]] = 1.0
+        return dict(sorted((hard | self.weights).items()))

@@ -143,7 +143,7 @@ def clique_table(plan: Record, most: int, width: int = 36) -> Table:
             [str(number), parent, str(clique["actor"]), *map(amount, counts), share, listed(clique["variables"], width)]
         )
     header = ("Clique", "Parent", "Actor", "Width", "Entries", "Multiply-adds", "Share", "Variables")
-    return Table(header, ">>>>>>><", rows, _left_out(len(tree) - most, "lighter clique"))
+    return Table(header, ">>>>>>><", rows, left_out(len(tree) - most, "lighter clique"))
 
 
 def joint_table(joint: Record, most: int, display_names: Record | None = None) -> Table:
@@ -156,13 +156,23 @@ def joint_table(joint: Record, most: int, display_names: Record | None = None) -
         [*(states[s] for states, s in zip(joint["states"], position)), probability(table[position])]
         for position in zip(*np.unravel_index(entries, table.shape))
     ]
-    note = _left_out(table.size - most, "less probable combination")
+    note = left_out(table.size - most, "less probable combination")
     return Table(
         (*(titled(v, display_names or {}) for v in joint["variables"]), "Probability"),
         "<" * table.ndim + ">",
         rows,
         note,
     )
+
+
+def runner_up_table(explanation: Record) -> Table:
+    """The next best explanations, each told by how it differs from the best."""
+    best, rows = explanation["assignment"], []
+    for rank, other in enumerate(explanation["others"], 2):
+        changes = [f"{variable}={state}" for variable, state in other["assignment"].items() if state != best[variable]]
+        ratio = exponential(other["log_probability"] - explanation["log_probability"])
+        rows.append([str(rank), log_value(other["log_probability"]), ratio, ", ".join(changes)])
+    return Table(("Rank", "Logarithm", "Ratio to best", "Changes from the best"), ">>><", rows)
 
 
 def probable_edges(result: Record) -> list[tuple[int, int, float]]:
@@ -178,7 +188,7 @@ def probable_edges(result: Record) -> list[tuple[int, int, float]]:
 def edge_table(result: Record, most: int) -> Table:
     names, errors, edges = result["variables"], result["edge_error"], probable_edges(result)
     rows = [[names[a], names[b], f"{chance:.3f}", _optional(errors[a][b], ".3f")] for a, b, chance in edges[:most]]
-    note = f"{_left_out(len(edges) - most, 'less probable edge')} Edges below {FAINTEST_EDGE} are not listed."
+    note = f"{left_out(len(edges) - most, 'less probable edge')} Edges below {FAINTEST_EDGE} are not listed."
     header = ["Variable", "Variable", "Probability", "Error"]
     if partial := result.get("partial_correlations"):
         header += ["Partial correlation", f"{partial['level']:.0%} interval"]
@@ -233,5 +243,5 @@ def _optional(value: float | None, style: str) -> str:
     return "–" if value is None or value != value else format(value, style)
 
 
-def _left_out(count: int, noun: str) -> str:
+def left_out(count: int, noun: str) -> str:
     return f"Not shown: {counted(count, noun)}." if count > 0 else ""

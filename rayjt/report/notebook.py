@@ -1,6 +1,6 @@
 """What a notebook shows for a model, a plan, a posterior or a learning result: short, and without scripts."""
 
-from rayjt.report import blocks, facts, fits, networks
+from rayjt.report import analyses, blocks, facts, fits, networks
 from rayjt.report.bayesian_network import network_drawing
 from rayjt.report.facts import Record
 from rayjt.report.markup import Content, tag
@@ -37,6 +37,12 @@ def posterior_html(posterior: Record, model: Record | None = None) -> str:
 
 def joint_html(joint: Record) -> str:
     return _view(blocks.table(facts.joint_table(joint, _MOST_JOINT_ROWS)))
+
+
+def analysis_html(analysis: Record) -> str:
+    card = blocks.marginal_cards(analyses.as_posterior(analysis), [analysis["target"]])
+    tables = [(tag("h3", title), blocks.table(table)) for title, table in analyses.analysis_tables(analysis, 5).items()]
+    return _view(blocks.tiles(analyses.analysis_facts(analysis)), card, tables)
 
 
 def learning_html(result: Record) -> str:

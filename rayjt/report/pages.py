@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from rayjt.report import blocks, charts, facts, fits, networks
+from rayjt.report import analyses, blocks, charts, facts, fits, networks
 from rayjt.report.bayesian_network import network_drawing
 from rayjt.report.colours import ACCENT, GREY
 from rayjt.report.facts import Facts, Record
@@ -38,6 +38,15 @@ def plan_page(plan: Record, title: str) -> str:
         "Cliques, by work", blocks.table(facts.clique_table(plan, _MOST_ROWS, 1000)), search="Find a variable"
     )
     return _page("Plan", title, facts.plan_facts(plan), [_tree_section(plan), cliques])
+
+
+def analysis_page(analysis: Record, title: str) -> str:
+    card = _section("Posterior", blocks.marginal_cards(analyses.as_posterior(analysis), [analysis["target"]]))
+    sections = [
+        _section(heading, blocks.table(table), search="Find a variable")
+        for heading, table in analyses.analysis_tables(analysis, _MOST_ROWS).items()
+    ]
+    return _page("Explanation", title, analyses.analysis_facts(analysis), [card, sections])
 
 
 def learning_page(result: Record, title: str) -> str:

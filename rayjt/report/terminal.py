@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from rayjt.report import facts, fits
+from rayjt.report import analyses, facts, fits
 from rayjt.report.facts import Facts, Record, Table
 from rayjt.report.text import bar, columns, counted, duration, exponential, printable, probability, titled
 
@@ -34,13 +34,28 @@ def explanation_lines(explanation: Record, evidence: Record, directed: bool = Tr
     yield from columns(("Variable", "State", ""), rows, "<<<")
     yield ""
     yield _log_line("P(assignment, evidence)" if directed else "weight", explanation["log_probability"])
+    if explanation.get("others"):
+        yield ""
+        yield from _table_lines(facts.runner_up_table(explanation))
     if not explanation.get("optimal", True):
         yield unproved(explanation)
 
 
 def unproved(explanation: Record) -> str:
     found, bound = explanation["log_probability"], explanation["upper_bound"]
+    if bound <= found:
+        return "The first explanation is the best, but the others are NOT PROVED the next best in the time given."
     return f"NOT PROVED BEST in the time given: its logarithm is {found:.6g}, and another's may be up to {bound:.6g}."
+
+
+def analysis_lines(analysis: Record) -> Iterator[str]:
+    rows = _marginal_rows(analyses.as_posterior(analysis))
+    yield from columns(("Variable", "State", "Probability", ""), rows, "<<><")
+    for title, table in analyses.analysis_tables(analysis, 10).items():
+        yield from ("", printable(title))
+        yield from _table_lines(table)
+    yield ""
+    yield from _fact_lines(analyses.analysis_facts(analysis))
 
 
 def plan_lines(plan: Record) -> Iterator[str]:

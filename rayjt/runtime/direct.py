@@ -8,6 +8,7 @@ import numpy as np
 
 from rayjt import jit
 from rayjt.kernel.cases import run_cases
+from rayjt.kernel.derivatives import add_derivatives
 from rayjt.kernel.draw import best_assignment
 from rayjt.kernel.elements import LANES, aligned
 from rayjt.kernel.execute import LOAD, Workspace, fits, new_workspace, run
@@ -15,9 +16,10 @@ from rayjt.kernel.program import Program
 from rayjt.kernel.semiring import MAX_SUM, SUM_PRODUCT, Semiring
 from rayjt.kernel.tables import Tables
 from rayjt.plan.lower.layout import NO_MATRIX, ONLY_INDEXED
-from rayjt.plan.lower.steps import COMPLETE, FORWARD
+from rayjt.plan.lower.steps import COMPLETE, EVERY_LEAF, FORWARD
 from rayjt.plan.plan import Plan
 from rayjt.plan.reduce.factor_graph import FactorGraph
+from rayjt.runtime.ranked import ranked
 from rayjt.runtime.result import Result
 from rayjt.runtime.unplanned import unplanned_joint
 
@@ -54,6 +56,24 @@ class Direct:
         total = (self._machine_code.get("best") or self._bind("best", best_assignment, arguments))(*arguments)
         self._spaces.append(space)
         return Result(total, picked, -math.inf, plan, None)
+
+    def ranked(self, plan: Plan, tables: Tables, states: np.ndarray, count: int) -> Result:
+        (program, space), sizes = self._prepare(plan, FORWARD), plan.reduced.domain.sizes
+        total = self._run(MAX_SUM, program, tables, states, space)[2]
+        arguments = program, space.arena, sizes, count
+        rows = (self._machine_code.get("ranked") or self._bind("ranked", ranked, arguments))(*arguments)
+        self._spaces.append(space)
+        return Result(total, rows, -math.inf, plan, None)
+
+    def derivatives(
+        self, semiring: Semiring, plan: Plan, tables: Tables, states: np.ndarray, log_unit: float
+    ) -> Result:
+        (program, space), starts = self._prepare(plan, EVERY_LEAF), plan.graph.table_start
+        clamped, derivatives = self._run(semiring, program, tables, states, space)[1], np.zeros(starts[-1])
+        arguments, name = (semiring, program, states, space, log_unit, starts, derivatives), (type(semiring), "leaves")
+        (self._machine_code.get(name) or self._bind(name, add_derivatives, arguments))(*arguments)
+        self._spaces.append(space)
+        return Result(0.0, derivatives, math.inf if clamped else -math.inf, plan, None)
 
     def cases(
         self, plan: Plan, reach: int, tables: Tables, shared: np.ndarray, variables: np.ndarray, codes: np.ndarray
@@ -107,6 +127,11 @@ class Direct:
                 max(program.arena_size, len(space.arena)), max(len(program.tables), len(space.scales))
             )
         return program, space
+
+    def _run(self, semiring: Semiring, program: Program, tables: Tables, states: np.ndarray, space: Workspace) -> tuple:
+        """A program that has no outputs, and whose tables are read afterwards."""
+        arguments = semiring, program, tables, states, space, LOAD, len(program.steps), tables.clamped, space.scales
+        return (self._machine_code.get(type(semiring)) or self._bind(type(semiring), run, arguments))(*arguments)  # type: ignore[no-any-return]
 
     def _bind(self, name: Any, entry: Callable[..., Any], arguments: tuple) -> Callable[..., Any]:
         if jit.interpreting.get():

@@ -72,12 +72,17 @@ class Engine:
         if plan.is_direct and plan.seconds * (costs.LOG_SLOWDOWN if semiring is LOG_SUM else 1) <= self._brief:
             if query.goal is _BELIEFS:
                 return self.direct.beliefs(semiring, plan, potentials.tables(semiring), states)
-            if semiring is MAX_SUM:
+            if semiring is MAX_SUM and not query.draws:
                 return self.direct.best(plan, potentials.tables(semiring), states)
+            if semiring is MAX_SUM:
+                return self.direct.ranked(plan, potentials.tables(semiring), states, query.draws)
+            if query.goal is Goal.DERIVATIVES:
+                return self.direct.derivatives(semiring, plan, potentials.tables(semiring), states, query.log_unit)
         self.check_time(plan, query, semiring)
         self.direct.release()
-        job = Job(query.goal, semiring, states, query.draws, query.seed)
-        if journal := current_journal.get():
+        job = Job(query.goal, semiring, states, query.draws, query.seed, query.log_unit)
+        # A saved pass is divided into short tasks, which a list of the best assignments cannot be.
+        if (journal := current_journal.get()) and not (query.goal is _BEST and query.draws):
             from rayjt.runtime.saved_pass import run_saved
 
             return run_saved(journal, self.workers, plan, job, potentials)

@@ -10,16 +10,23 @@ import numpy as np
 from rayjt.kernel.program import Program
 from rayjt.kernel.semiring import SUM_PRODUCT, Semiring
 from rayjt.kernel.tables import Tables
+from rayjt.model.lists import take_lists
 from rayjt.plan.costs import STEP_SECONDS
 from rayjt.plan.divide.subtrees import Subtree
 from rayjt.plan.hypergraph import NO_VARIABLES
 from rayjt.plan.lower.layout import ANY_METHOD, NO_MATRIX
-from rayjt.plan.lower.steps import COMPLETE, EVERY_MESSAGE, FORWARD
+from rayjt.plan.lower.steps import COMPLETE, EVERY_LEAF, EVERY_MESSAGE, FORWARD
 from rayjt.plan.plan import Plan
 from rayjt.plan.query import Goal
 from rayjt.plan.reduce.states import Domain
 
-_REACH = {Goal.BELIEFS: COMPLETE, Goal.BEST: FORWARD, Goal.DRAWS: FORWARD, Goal.MESSAGES: EVERY_MESSAGE}
+_REACH = {
+    Goal.BELIEFS: COMPLETE,
+    Goal.BEST: FORWARD,
+    Goal.DRAWS: FORWARD,
+    Goal.MESSAGES: EVERY_MESSAGE,
+    Goal.DERIVATIVES: EVERY_LEAF,
+}
 _serials = itertools.count()
 
 
@@ -31,6 +38,7 @@ class Job(NamedTuple):
     states: np.ndarray
     draws: int = 0
     seed: int = 0
+    log_unit: float = 0.0
 
     @property
     def cases(self) -> int:
@@ -88,7 +96,7 @@ def _subtree_job(serial: int, plan: Plan, number: int, job: Job, tables: Tables)
     ]
     sliced, kept = subtree.names[list(subtree.sliced)].tolist(), plan.message_variables(number)
     named = [*sliced, *kept, *(variable for message in inputs for variable in message.variables)]
-    if not isinstance(model.factors, slice):
+    if not isinstance(model.factors, slice) or job.goal is Goal.DERIVATIVES:  # Those are laid out as the tables are.
         tables = tables.only(model.factors, plan.graph.factors.table_sizes[model.factors])
     if job.goal is Goal.MESSAGES:
         tops = np.array(plan.cliques.tops[:-1], np.int64)
@@ -140,7 +148,10 @@ def winners(rivals: Iterable[Draws]) -> Draws:
 
 class Partial(NamedTuple):
     """The outcome of some slices of a subtree: the logarithms of their total and of their error bound, whether an entry
-    was clamped, and either their beliefs, normalised, or their draws."""
+    was clamped, and either their beliefs, normalised, or their draws.
+
+    Derivatives take the place of beliefs, with a total of one for each slice, so that combining gives their mean.
+    """
 
     total: float
     error_bound: float
@@ -167,6 +178,8 @@ def combine(first: Partial | None, second: Partial, maximise: bool) -> Partial:
 def gathered(plan: Plan, job: Job, partials: Sequence[Partial]) -> np.ndarray:
     """The whole job's values. Each subtree gives its own beliefs, or its own variables' states."""
     models = plan.subtree_models
+    if job.goal is Goal.DERIVATIVES:
+        return _gathered_derivatives(plan, partials)
     if isinstance(models[0].variables, slice) or job.goal is Goal.MESSAGES:
         return partials[0].draws.picked if partials[0].draws else partials[0].beliefs  # type: ignore[return-value]
     values = np.zeros((len(job.states), job.cases), np.int32) if job.cases else np.zeros(plan.graph.belief_count)
@@ -175,4 +188,13 @@ def gathered(plan: Plan, job: Job, partials: Sequence[Partial]) -> np.ndarray:
             values[model.variables] = partial.draws.picked
         elif partial.beliefs is not None:
             values[model.beliefs] = partial.beliefs
+    return values
+
+
+def _gathered_derivatives(plan: Plan, partials: Sequence[Partial]) -> np.ndarray:
+    starts = plan.graph.table_start
+    values, places = np.empty(starts[-1]), np.arange(starts[-1])
+    for partial, model in zip(partials, plan.subtree_models):
+        own = model.factors if isinstance(model.factors, slice) else take_lists(starts, places, model.factors)[1]
+        values[own] = math.exp(partial.total) * partial.beliefs  # type: ignore[operator]
     return values

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from rayjt.kernel.derivatives import add_derivatives
 from rayjt.kernel.draw import DrawBatch, draw
 from rayjt.kernel.execute import LOAD, Workspace, write_logarithms
 from rayjt.kernel.matrix import run_steps
@@ -15,6 +16,7 @@ from rayjt.plan.divide.schedule import COLLECT, Task
 from rayjt.plan.query import Goal
 from rayjt.runtime.job import Draws, Partial, SubtreeJob, combine, winners
 from rayjt.runtime.messages import Outbox, Piece, add_into, assemble
+from rayjt.runtime.ranked import ranked
 
 #: A message is a list of pieces, except that a job which draws sends assignments down.
 Message = list[Piece] | list[Draws]
@@ -58,6 +60,8 @@ class Shard:
             return self._collect()
         if self.job.goal is Goal.BEST and not self.part.maximises:
             return Partial(-math.inf, -math.inf, False), [[] for _ in self.part.inputs]
+        if self.job.goal is Goal.BEST and self.job.draws:
+            return self._rank(), []
         return self._draw() if self.job.cases else self._distribute()
 
     def _collect(self) -> tuple[Partial, list[Message]]:
@@ -79,6 +83,8 @@ class Shard:
             if self.job.goal is Goal.MESSAGES:
                 # The bound is for beliefs. A message is wanted even in entries that hardly bear on those.
                 beliefs, error_bound = self._exported_logarithms(), math.inf
+            elif self.job.goal is Goal.DERIVATIVES:
+                beliefs, total, error_bound = self._derivatives(), 0.0, math.inf
             partial = combine(partial, Partial(total, error_bound, False, beliefs), maximise=False)
             for outbox, message in zip(outboxes, part.inputs):
                 self._send(outbox, tables[message.leaf]["gradient"])
@@ -115,6 +121,19 @@ class Shard:
         messages: list[Message] = [[Draws(keys, picked[part.rows(message.variables)])] for message in part.inputs]
         # With no pass back, nothing bounds what clamping may have done.
         return Partial(partial.total, math.inf, self.clamped, draws=Draws(keys, picked)), messages
+
+    def _rank(self) -> Partial:
+        """The best assignments of an undivided plan, in the place of beliefs."""
+        self._forward(0)
+        total = float(self._log_weights(np.empty(0))[0])
+        rows = ranked(self.program, self.space.arena, self.part.domain.sizes, self.job.draws)
+        return Partial(total, math.inf, self.clamped, rows)
+
+    def _derivatives(self) -> np.ndarray:
+        job, tables = self.job, self.part.tables
+        derivatives = np.zeros(len(tables.values))
+        add_derivatives(job.semiring, self.program, self.states, self.space, job.log_unit, tables.start, derivatives)
+        return derivatives
 
     def _log_weights(self, given: np.ndarray) -> np.ndarray:
         """This slice's share of the subtree's message, at each case's states of the message's variables."""

@@ -148,6 +148,7 @@ def test_mpe(rayjt_command):
         "log_probability": pytest.approx(math.log(XRAY.max())),
         "assignment": assignment,
         "optimal": True,
+        "others": [],
         "upper_bound": pytest.approx(math.log(XRAY.max())),
     }
     assert rayjt_command(line, "uai").out.split() == ["MPE", "8", *map(str, best)]

@@ -1,37 +1,51 @@
 """The most probable explanation: of every variable, or of some with the others summed out, which is marginal MAP."""
 
 import math
+import time
 from collections.abc import Iterator, Sequence
 from numbers import Real
 from typing import Any
+
+import numpy as np
 
 from rayjt.inference.bounds.choice import Answer, best_assignment, best_in_time
 from rayjt.inference.bounds.solution import Solution
 from rayjt.inference.options import distinct_numbers
 from rayjt.inference.pipeline import Pipeline
+from rayjt.inference.queries.ranking import Ranked, Ranking
 from rayjt.model.errors import InputError, TooLarge
 from rayjt.model.factors import MOST_GATE_ENTRIES
 from rayjt.model.network import Model
 from rayjt.plan.query import Findings, Goal, Query
 from rayjt.plan.search.greedy import HOPELESS_BITS, TooDense
-from rayjt.report.text import listed
+from rayjt.report.text import counted, listed
+
+_OF_ALL = Query(Goal.BEST)
 
 
 class Explanation:
-    """An assignment, and the logarithm of its probability jointly with the evidence.
+    """An assignment, and the logarithm of its probability jointly with the evidence. `others` has the next best.
 
-    It is `optimal` unless time ran out first. No assignment's logarithm is above `upper_bound`.
+    It is `optimal` unless time ran out before it, and the others, were proved best. No assignment's logarithm is above
+    `upper_bound`.
 
-    >>> explanation = calibrator.mpe({"dysp": "yes"})
-    >>> explanation.assignment["bronc"], explanation.optimal
-    ('yes', True)
+    >>> explanation = calibrator.mpe({"dysp": "yes"}, top=2)
+    >>> explanation.assignment["smoke"], explanation.others[0].assignment["smoke"], explanation.optimal
+    ('yes', 'no', True)
     """
 
-    __slots__ = ("_findings", "_model", "_numbers", "_result", "log_probability")
+    __slots__ = ("_findings", "_model", "_numbers", "_ranking", "_result", "log_probability")
 
-    def __init__(self, model: Model, numbers: Sequence[int] | None, findings: Findings, result: Answer) -> None:
+    def __init__(
+        self,
+        model: Model,
+        numbers: Sequence[int] | None,
+        findings: Findings,
+        result: Answer,
+        ranking: Ranked | None = None,
+    ) -> None:
         self._model, self._numbers, self._findings, self._result = model, numbers, findings, result
-        self.log_probability = float(result.log_total)
+        self._ranking, self.log_probability = ranking, float(result.log_total)
 
     @property
     def upper_bound(self) -> float:
@@ -39,39 +53,61 @@ class Explanation:
 
     @property
     def optimal(self) -> bool:
-        return self.upper_bound <= self.log_probability
+        return self.upper_bound <= self.log_probability and (self._ranking is None or self._ranking.is_proved)
 
     @property
     def assignment(self) -> dict[str, str]:
-        codes = Solution.of(self._result, self._findings).states.tolist()  # type: ignore[union-attr]
+        # Among ties, the ranking may have put another assignment first.
+        best = self._ranking.solutions[0] if self._ranking else Solution.of(self._result, self._findings)
+        codes = best.states.tolist()  # type: ignore[union-attr]
         everything = {variable: labels[code] for (variable, labels), code in zip(self._model.states.items(), codes)}
         if self._numbers is None:
             return everything
         return {variable: everything[variable] for variable in map(self._model.variables.__getitem__, self._numbers)}
+
+    @property
+    def others(self) -> list["Explanation"]:
+        """The next best, in order. There are fewer than were asked for if no more are possible."""
+        solutions = self._ranking.solutions[1:] if self._ranking else []
+        return [Explanation(self._model, self._numbers, self._findings, solution) for solution in solutions]
+
+    def to_dict(self) -> dict[str, Any]:
+        """The result as plain values, as `rayjt mpe` writes it in JSON.
+
+        >>> list(calibrator.mpe(top=3).to_dict())
+        ['log_probability', 'assignment', 'optimal', 'upper_bound', 'others']
+        """
+        best, *others = ({"log_probability": log, "assignment": states} for log, states in (self, *self.others))
+        return best | {"optimal": self.optimal, "upper_bound": self.upper_bound, "others": others}
 
     def __iter__(self) -> Iterator[Any]:
         return iter((self.log_probability, self.assignment))
 
     def __repr__(self) -> str:
         doubt = "" if self.optimal else f", optimal=False, upper_bound={self.upper_bound!r}"
-        return f"Explanation(log_probability={self.log_probability!r}{doubt}, assignment={self.assignment!r})"
+        others = f", and {counted(len(self._ranking.solutions) - 1, 'other')}" if self._ranking else ""
+        return f"Explanation(log_probability={self.log_probability!r}{doubt}, assignment={self.assignment!r}{others})"
 
 
-def explain(
-    pipeline: Pipeline, findings: Findings, variables: Sequence[str] | None, seconds: float | None
+def most_probable(
+    pipeline: Pipeline, findings: Findings, variables: Sequence[str] | None, top: int, seconds: float | None
 ) -> Explanation:
     model = pipeline.model
     if seconds is not None and (isinstance(seconds, bool) or not (isinstance(seconds, Real) and seconds > 0)):
         raise InputError(f"seconds must be a number above zero, not {seconds!r}.")
+    if not ((type(top) is int or isinstance(top, np.integer)) and top > 0):
+        raise InputError(f"top must be a whole number above zero, not {top!r}.")
     numbers = None if variables is None else distinct_numbers(model, variables, "The query")
-    if numbers is None or len(numbers) == len(model.states):
-        try:
-            best = best_assignment(pipeline, findings) if seconds is None else best_in_time(pipeline, findings, seconds)
-            return Explanation(model, numbers, findings, best)
-        except TooLarge as error:
-            if seconds is None and (cause := _wide_gate(model, findings)):
-                raise _blaming(cause, error) from None
-            raise
+    query = _OF_ALL if numbers is None or len(numbers) == len(model.states) else _marginal_query(numbers, seconds)
+    if top == 1:
+        return Explanation(model, numbers, findings, _best(pipeline, query, findings, seconds))
+    deadline = None if seconds is None else time.time() + seconds
+    best = _best(pipeline, query, findings, seconds)
+    ranked = Ranking(pipeline, query, _best, int(top), deadline).best_first(findings, best)
+    return Explanation(model, numbers, findings, best, ranked)
+
+
+def _marginal_query(numbers: tuple[int, ...], seconds: float | None) -> Query:
     if not numbers:
         raise InputError("The query of an explanation needs at least one variable.")
     if seconds is not None:
@@ -79,13 +115,22 @@ def explain(
             "--seconds cannot be used with --query: summing the other variables out gives no answer until it is done. "
             "Leave out the query, or set --max-hours to have a long job refused."
         )
-    query = Query(Goal.BEST, maximised=tuple(sorted(numbers)), wanted=numbers)
+    return Query(Goal.BEST, maximised=tuple(sorted(numbers)), wanted=numbers)
+
+
+def _best(pipeline: Pipeline, query: Query, findings: Findings, seconds: float | None) -> Answer:
     try:
-        return Explanation(model, numbers, findings, pipeline.run(query, findings))
+        if query.wanted:
+            return pipeline.run(query, findings)
+        return best_assignment(pipeline, findings) if seconds is None else best_in_time(pipeline, findings, seconds)
     except TooLarge as error:
-        names = listed([model.variables[number] for number in numbers])
-        cause = f"Marginal MAP of {names} sums the other variables out first, which can tie these together."
-        raise _blaming(cause, error) from None
+        if query.wanted:
+            names = listed([pipeline.model.variables[number] for number in query.wanted])
+            cause = f"Marginal MAP of {names} sums the other variables out first, which can tie these together."
+            raise _blaming(cause, error) from None
+        if seconds is None and (gate := _wide_gate(pipeline.model, findings)):
+            raise _blaming(gate, error) from None
+        raise
 
 
 def _wide_gate(model: Model, findings: Findings) -> str | None:

@@ -44,8 +44,8 @@ class Listing(NamedTuple):
 
 
 #: How far a program goes: forward only; `inward` to its outputs; forward and then back as far as its outputs need; back
-#: to every table; or that far while keeping the tables that are messages as well as their gradients.
-FORWARD, INWARD, NEEDED, COMPLETE, EVERY_MESSAGE = range(5)
+#: to every table; that far while keeping the tables that are messages and their gradients; or every leaf's gradient.
+FORWARD, INWARD, NEEDED, COMPLETE, EVERY_MESSAGE, EVERY_LEAF = range(6)
 
 
 def list_steps(

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from rayjt.forking import lazy
 from rayjt.kernel.tables import Potentials
 from rayjt.model.arrays import Arrays
 from rayjt.model.lists import starts_of, take_lists
@@ -49,6 +50,11 @@ class QueryGraph:
         self.anchors[self.first_unary : self.first_weight] = True
         self.outputs = self._marginals(visible if not maximised else 0) if scopes is None else self._over(scopes, hosts)
         self.belief_count = int(self.outputs.base[-1])
+
+    @lazy
+    def table_start(self) -> np.ndarray:
+        """Where each table starts when they lie end to end."""
+        return starts_of(self.factors.table_sizes)
 
     def potentials(self, model: Potentials, weights: Mapping[int, np.ndarray]) -> Potentials:
         """The numbers of this graph's tables, from those of the model's."""
