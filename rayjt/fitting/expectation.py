@@ -13,6 +13,7 @@ from rayjt.fitting.counter import CaseCounter
 from rayjt.fitting.gaps import Gaps
 from rayjt.fitting.reading import Dataset
 from rayjt.fitting.workforce import Workforce
+from rayjt.kernel.elements import LANES
 from rayjt.plan.resources import too_long
 
 #: A pass is cut into this many tasks, whatever the workers, so that their number changes no digit of the result. But a
@@ -109,7 +110,9 @@ class Expectation:
             reason = f"That is for one pass over {size:,} distinct cases with gaps."
             raise too_long(self._seconds, 3600 * options.max_hours, self._pool.workers, reason)
         shortest = max(_SHORTEST_SECONDS, _TASK_SECONDS_AN_ENTRY * len(gaps.entries))
-        self._task_cases = math.ceil(min(max(seconds / _TASKS, shortest), _LONGEST_SECONDS) * size / seconds)
+        cases = min(max(seconds / _TASKS, shortest), _LONGEST_SECONDS) * size / seconds
+        at_once = LANES if self._counter.is_compiled else 1
+        self._task_cases = at_once * math.ceil(cases / at_once)
 
     def _infer(
         self, values: np.ndarray, blocks: CaseStore | list[Cases]

@@ -26,6 +26,8 @@ class Graph:
             raise InputError(
                 f"fit needs a Model, such as rayjt.load gives, or {{child: [parents]}}, not {graph!r:.60}."
             )
+        if not isinstance(states, Mapping):
+            raise InputError(f"states is a dict of each variable's states or their number, not {states!r:.60}.")
         self._parents = {child: _listed(child, parents) for child, parents in graph.items()}
         self._parents |= {p: [] for parents in self._parents.values() for p in parents if p not in graph}
         for variable in states:

@@ -10,6 +10,7 @@ from rayjt.fitting.parameters import FITTED, Parameters
 from rayjt.fitting.reading import Dataset
 from rayjt.fitting.runs import Run
 from rayjt.model.network import Model
+from rayjt.report.text import counted
 
 #: A row of a table is as good as unseen with less than this share of an average case.
 _UNSEEN = 1e-3
@@ -69,4 +70,4 @@ class Fit:
 
     def __repr__(self) -> str:
         mark = "" if self.converged else ", NOT CONVERGED"
-        return f"<Fit by {self.method} to {self.rows:,} rows: log-likelihood {self.log_likelihood:.8g}{mark}>"
+        return f"<Fit by {self.method} to {counted(self.rows, 'row')}: log-likelihood {self.log_likelihood:.8g}{mark}>"

@@ -1,13 +1,15 @@
 """The states of a variable that only a graph names: those that its column holds."""
 
+import re
 from collections.abc import Sequence
-from decimal import Decimal, InvalidOperation
+from decimal import Decimal
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from rayjt.model.errors import InputError, warn_about_input
+from rayjt.model.intervals import NUMBER
 from rayjt.model.labels import UNOBSERVED, Labels, folded
 
 #: A column with more labels than this holds names or measurements.
@@ -34,7 +36,9 @@ def labels_in(cells: pa.ChunkedArray, categories_count: bool) -> Seen:
 
 def _texts(distinct: pa.Array) -> list[str]:
     """A gap turns a frame's whole numbers into floats, and PyArrow's cast spells 1.0 as 1 again."""
-    if pa.types.is_floating(distinct.type) or distinct.type in (pa.binary(), pa.large_binary()):
+    if pa.types.is_floating(distinct.type):
+        return ["0" if text == "-0" else text for text in distinct.drop_null().cast(pa.string()).to_pylist()]
+    if distinct.type in (pa.binary(), pa.large_binary()):
         distinct = distinct.cast(pa.string())
     return [text for value in distinct.drop_null().to_pylist() if (text := str(value).strip())]
 
@@ -69,12 +73,9 @@ class FoundStates:
 
     def _as_numbers(self, labels: list[str]) -> list[Decimal]:
         """No numbers unless all are."""
-        try:
-            numbers = [Decimal(label) for label in labels]
-        except InvalidOperation:
+        if not all(re.fullmatch(NUMBER, label, re.IGNORECASE) for label in labels):
             return []
-        if not all(number.is_finite() for number in numbers):
-            return []
+        numbers = [Decimal(label) for label in labels]
         if (count := len(set(numbers))) > _MOST_NUMBERS:
             if any(number != number.to_integral_value() for number in numbers):
                 raise self._not_states(f"{count:,} different numbers, which look like measurements")

@@ -26,6 +26,8 @@ def test_a_graph_takes_its_states_from_the_columns():
     columns = {
         "numbers": [10, 2, None, 2],
         "spellings": ["1.0", "1", "0.50", "NA"],
+        "rounded": [-0.0, 0.0, 1.0, 0.0],
+        "ranges": ["1_5", "15", "15", "15"],
         "words": [" b", "a", "None", ""],
         "flags": [True, False, True, True],
         "declared": pd.Categorical(["low", "high", "low", None], ["low", "middle", "high"]),
@@ -39,6 +41,8 @@ def test_a_graph_takes_its_states_from_the_columns():
     assert {v: dict(zip(model.states[v], table.round(2))) for (v,), table in model.factors} == {
         "numbers": {"2": 0.67, "10": 0.33},
         "spellings": {"0.50": 0.33, "1": 0.67},
+        "rounded": {"0": 0.75, "1": 0.25},
+        "ranges": {"15": 0.75, "1_5": 0.25},
         "words": {"None": 0.33, "a": 0.33, "b": 0.33},
         "flags": {"False": 0.25, "True": 0.75},
         "declared": {"low": 0.67, "middle": 0, "high": 0.33},
@@ -112,6 +116,7 @@ def test_an_interrupted_fit_resumes_to_the_same_end(tmp_path):
         (GRAPH, DAYS.assign(wet=[[1], [2], [3]]), {}, "column 'wet'.* is not a state"),
         (GRAPH, DAYS, {"states": {"wet": ["yes", "damp"]}}, "row 2, column 'wet': unknown state 'no'"),
         (GRAPH, DAYS, {"states": {"wett": 2}}, "Did you mean 'wet'"),
+        (GRAPH, DAYS, {"states": ["wet"]}, "states is a dict"),
         (GRAPH, DAYS, {"fixed": ["wet"]}, "no tables to hold"),
         (GRAPH, DAYS.rename(columns={"rain": "rains"}), {}, "nearly matches the variable 'rain'.*\n.*--ignore"),
         ({"wet": ["cloud"]}, DAYS, {}, "no column for 'cloud'. If it is latent"),
