@@ -6,8 +6,8 @@ from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
-from rayjt.cli.file_roles import READS, UPDATES, WRITES
-from rayjt.cli.options import MaxHours, Memory, ModelName, Ray, Report, Seed, Workers, file_option, queried
+from rayjt.cli.file_roles import READS, WRITES
+from rayjt.cli.options import Checkpoint, MaxHours, Memory, ModelName, Ray, Report, Seed, Workers, file_option, queried
 from rayjt.cli.output import check_outputs, write_json, write_lines, write_text
 from rayjt.cli.process import UNSETTLED
 from rayjt.cli.table_options import Sheet, TextEncoding
@@ -41,9 +41,7 @@ class FitOptions:
     weights: Annotated[str | None, Option("--weights", metavar="COLUMN", help="How many cases each row is.")] = None
     encoding: TextEncoding = None
     sheet: Sheet = None
-    checkpoint: Annotated[
-        Path | None, UPDATES, file_option("--checkpoint", help="Save here, and resume from here.")
-    ] = None
+    checkpoint: Checkpoint = None
     workers: Workers = None
     memory: Memory = None
     ray: Ray = None

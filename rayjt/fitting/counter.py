@@ -1,15 +1,12 @@
 """The expected counts of many cases: a vector of them at a time where one program serves them well, else one by one."""
 
 import math
-import threading
-from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from rayjt.fitting.parts import tables_of
+from rayjt.inference.many_cases import ManyCases
 from rayjt.inference.options import Options
-from rayjt.inference.pipeline import Pipeline
 from rayjt.inference.queries.counts import counts_query
 from rayjt.kernel.cases import count_cases
 from rayjt.kernel.elements import LANES, aligned
@@ -21,32 +18,22 @@ from rayjt.plan import costs
 from rayjt.plan.lower.layout import ONLY_INDEXED
 from rayjt.plan.lower.steps import COMPLETE
 from rayjt.plan.plan import Plan
-from rayjt.plan.query import Findings
 
 #: A plan for all the cases is searched for as if there were to be this many passes over them.
 _LIKELY_PASSES = 20
-#: A case alone costs a plan's making, and its search and its run together take this many runs.
-_SEARCH_AND_RUN = 2
 
 
-class CaseCounter:
-    """For a model without gates, under any values that have at least its zeros. It can be pickled, and called from
-    many threads. `options` are those of one worker.
+class CaseCounter(ManyCases):
+    """For a model without gates, under any values that have at least its zeros. Of the `cases`, `codes` has some."""
 
-    `codes[i, case]` is the state of `observed[i]`, or -1. There are `cases` cases, of which `tried` has a few.
-    """
-
-    def __init__(self, model: Model, options: Options, observed: np.ndarray, tried: np.ndarray, cases: int) -> None:
-        self._model, self._options, self._observed = model, replace(options.in_process(), workers=1), observed
-        self._query, self._own = counts_query(model.arrays), threading.local()
-        self._nothing = self._pipeline().findings(None)
+    def __init__(
+        self, model: Model, options: Options, memory: int, observed: np.ndarray, codes: np.ndarray, cases: int
+    ) -> None:
+        super().__init__(model, options, memory, counts_query(model.arrays), observed)
         cache = self._pipeline().planner.cache_for(self._query, self._nothing)
         plan = cache.plan_for_cases(observed, _LIKELY_PASSES * cases / LANES)
         together = self._vector_seconds(plan) * max(LANES / cases, 1) if plan else math.inf
-        alone = cache.making_seconds
-        if together > alone:
-            plans = [self._pipeline().attempt_plan(self._query, self._findings(case)) for case in tried.T]
-            alone += _SEARCH_AND_RUN * sum(plan.seconds for plan in plans if plan) / len(plans)
+        alone = cache.making_seconds + (self._seconds_alone(codes) if together > cache.making_seconds else 0)
         self._plan = plan if together <= alone else None
         if self._plan:
             self._plan.program(0, COMPLETE, ONLY_INDEXED)  # Once here, and not once on each worker.
@@ -73,12 +60,6 @@ class CaseCounter:
                     counts += weights[case] * result.values
         return totals, counts
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_own"}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _own=threading.local())
-
     def _vector_seconds(self, plan: Plan) -> float:
         """For each case, or infinity if a vector of them would not fit."""
         entries = costs.PASSES * plan.tree.stored + len(self._model.arrays.values)
@@ -99,16 +80,6 @@ class CaseCounter:
         padded = np.concatenate((weights, np.zeros(-len(weights) % LANES)))
         totals, codes = np.empty(len(padded)), np.array(codes, np.int32, order="C")
         count_cases(
-            SUM_PRODUCT, program, tables, states, self._observed, codes, padded, space, evidence, counts, totals
+            SUM_PRODUCT, program, tables, states, self._variables, codes, padded, space, evidence, counts, totals
         )
         return totals[: len(weights)], np.einsum("el->e", counts)
-
-    def _findings(self, case: np.ndarray) -> Findings:
-        states = self._nothing.states.copy()
-        states[self._observed] = case
-        return Findings(states, {})
-
-    def _pipeline(self) -> Pipeline:
-        if not hasattr(self._own, "pipeline"):
-            self._own.pipeline = Pipeline(self._model, self._options)
-        return self._own.pipeline  # type: ignore[no-any-return]

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -21,8 +20,6 @@ from rayjt.plan.resources import too_long
 _TASKS, _SHORTEST_SECONDS, _LONGEST_SECONDS = 64, 4e-3, 0.25
 #: Sending, scaling and summing one entry of the tables for a task, times ten: its cases should outweigh that.
 _TASK_SECONDS_AN_ENTRY = 20e-9 * 10
-#: How many cases are planned for, to judge whether vectors pay.
-_TRIED_CASES = 3
 
 
 class Expected(NamedTuple):
@@ -99,9 +96,8 @@ class Expectation:
 
     def _prepare(self, support: np.ndarray, workforce: Workforce) -> None:
         gaps, size, first = self._gaps, self._open.size, next(iter(self._open))
-        tried = first.codes[gaps.sources, :: first.size // _TRIED_CASES + 1]
-        options = replace(workforce.options, memory=workforce.worker_bytes)
-        self._counter = CaseCounter(gaps.open_model(support), options, gaps.observed, tried, size)
+        model, options, some = gaps.open_model(support), workforce.options, first.codes[gaps.sources]
+        self._counter = CaseCounter(model, options, workforce.worker_bytes, gaps.observed, some, size)
         self._shared = self._counter, gaps.sources
         self._pool = workforce.pool(self._counter.is_compiled)
         seconds = size * self._counter.seconds_per_case

@@ -18,7 +18,7 @@ def fit_facts(fit: Record) -> Facts:
     roles = [table["role"] for table in fit["tables"]]
     unseen, rows = (sum(table[key] for table in fit["tables"]) for key in ("unseen", "rows"))
     facts = {
-        "Rows": amount(fit["rows"]),
+        "Rows": f"{fit['rows']:,}",
         "Weight": fit["weight"] != fit["rows"] and f"{fit['weight']:,.8g}",
         "Empty cells": any(gaps) and f"{100 * sum(gaps) / len(gaps):.3g}%",
         "Not in the data": listed(latent),

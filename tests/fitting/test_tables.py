@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 import rayjt
-from rayjt.fitting import cases, reading
+from rayjt.fitting import cases, expectation, reading
 from tests.fitting.textbook import assert_same_tables, em_step, sampled
 from tests.oracle import random_model
 
@@ -73,7 +73,8 @@ def test_a_store_moves_to_a_file_and_gives_back_what_it_took():
     assert [each.codes.argmax(axis=0).tolist() for each in store] == [list(range(9)), [], [4, 5]]
 
 
-def test_workers_and_ray_change_no_digit(local_ray, short_blocks):
+def test_workers_and_ray_change_no_digit(local_ray, monkeypatch):
+    monkeypatch.setattr(expectation, "_SHORTEST_SECONDS", 0)
     fits = [
         rayjt.fit(MODEL, FRAME, max_iterations=3, workers=workers, ray=ray)
         for workers, ray in ((1, "off"), (3, "off"), (2, "local"))

@@ -1,14 +1,12 @@
 """Scoring many coded cases: a vector of them at a time where one program serves them all well, else one by one."""
 
 import math
-import threading
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from rayjt import jit
+from rayjt.inference.many_cases import ManyCases
 from rayjt.inference.pipeline import Pipeline
 from rayjt.inference.queries.marginals import CALIBRATION, marginals_query
 from rayjt.kernel.elements import LANES
@@ -18,7 +16,6 @@ from rayjt.plan.latest import with_latest
 from rayjt.plan.lower.layout import ONLY_INDEXED
 from rayjt.plan.lower.steps import COMPLETE, INWARD
 from rayjt.plan.plan import Plan
-from rayjt.plan.query import Findings
 
 #: Beyond this, a vector of cases streams from memory and gains little.
 _MOST_VECTOR_BYTES = 2**28
@@ -28,26 +25,21 @@ _ROW_CLASS = 16
 _FEW_ROWS = 40
 #: What a case is taken to cost when there is no plan for all of them, and the most otherwise: its own evidence cuts it.
 _DEAREST_CASE_SECONDS = 1.0
-#: How many of a chunk's cases are planned for, to judge whether vectors pay; and what a plan costs in its search and
-#: its run together, in runs.
-_TRIED_CASES, _SEARCH_AND_RUN = 3, 2
 
 
-class CaseScorer:
+class CaseScorer(ManyCases):
     """Turns `codes[i, case]`, the state of `observed[i]` or -1, into `results[:, case]`: the log evidence and then the
-    marginals of `query`. An impossible case gets -inf and NaNs. It can be pickled, and called from many threads."""
+    marginals of `query`. An impossible case gets -inf and NaNs."""
 
     def __init__(self, pipeline: Pipeline, observed: Sequence[str], query: Sequence[str], rows: int) -> None:
         model, machines = pipeline.model, pipeline.engine.workers.machines
         memory = max(int(machines.memory / machines.workers_per_node), 1)
-        self._model, self._options = model, replace(pipeline.options.in_process(), workers=1, memory=memory, order=None)
-        self._variables = np.array([model.index[variable] for variable in observed], np.int64)
         # One plan for all cases needs the ancestors of every column. A case alone needs only those of its own findings.
         numbers, is_everything = [model.index[variable] for variable in query], tuple(query) == model.variables
-        self._query = CALIBRATION if is_everything else marginals_query(numbers)
+        for_one = CALIBRATION if is_everything else marginals_query(numbers)
+        variables = np.array([model.index[variable] for variable in observed], np.int64)
+        super().__init__(model, pipeline.options, memory, for_one, variables)
         for_all = CALIBRATION if is_everything else marginals_query(numbers, self._variables.tolist())
-        self._own = threading.local()
-        self._nothing = pipeline.findings(None)
         self._plan: Plan | None = None
         self._reach, self._vector_seconds = COMPLETE, math.inf
         is_few = rows <= _FEW_ROWS and not jit.is_loaded()
@@ -75,12 +67,6 @@ class CaseScorer:
                 )
         return results
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_own"}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _own=threading.local())
-
     def _use_vectors(self, plan: Plan, queried: int) -> None:
         self._plan = plan
         self._vector_seconds = costs.PASSES * costs.vector_seconds(plan.multiply_adds, plan.step_count, LANES) / LANES
@@ -94,21 +80,8 @@ class CaseScorer:
         """Whether the one program beats a plan for each case's own evidence, judging by a few of the cases."""
         if self._vector_seconds < self._making_seconds:
             return True
-        tried = codes.T[:: codes.shape[1] // _TRIED_CASES + 1]
-        plans = [self._pipeline().attempt_plan(self._query, self._findings(case)) for case in tried]
-        alone = self._making_seconds + _SEARCH_AND_RUN * sum(plan.seconds for plan in plans if plan) / len(plans)
+        alone = self._making_seconds + self._seconds_alone(codes)
         return self._vector_seconds * max(LANES / codes.shape[1], 1) < alone
-
-    def _findings(self, case: np.ndarray) -> Findings:
-        states = self._nothing.states.copy()
-        states[self._variables] = case
-        return Findings(states, {})
-
-    def _pipeline(self) -> Pipeline:
-        """Each thread has its own, with its share of the memory."""
-        if not hasattr(self._own, "pipeline"):
-            self._own.pipeline = Pipeline(self._model, self._options)
-        return self._own.pipeline  # type: ignore[no-any-return]
 
 
 class Scorers:
