@@ -29,7 +29,7 @@ class Fit:
         self.log_likelihood, self.history = best.log_likelihood, best.history
         self.iterations, self.converged = best.iterations, best.converged
         self.method, self.prior, self.rows, self.weight = method, prior, data.rows, data.weight
-        self._runs = [{"history": list(run.history), "converged": run.converged} for run in runs]
+        self._runs = [{"climb": list(run.history[1:]), "converged": run.converged} for run in runs]
         self._missing = dict.fromkeys(self.model.states, 1.0) | dict(zip(data.variables, data.gaps / data.weight))
         self._roles = parameters.roles
         # For each row of each table: how many numbers it leaves free, and the cases that it was fitted to.
@@ -44,7 +44,7 @@ class Fit:
         return free * math.log(self.weight) - 2 * self.log_likelihood if self.model.directed else None
 
     def to_dict(self) -> dict[str, Any]:
-        """Everything but the model, as plain values.
+        """Everything but the model, as plain values. Each of `runs` has its objective after each iteration.
 
         >>> import pyarrow
         >>> fit({"a": []}, pyarrow.table({"a": ["x", "y", None]})).to_dict()["missing"]

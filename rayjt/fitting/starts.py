@@ -1,13 +1,13 @@
 """The values that a fit starts from: the model's own, made possible and asymmetric where need be, then random ones."""
 
-from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 
 import numpy as np
 
 from rayjt.fitting.expectation import Expectation, Impossible
 from rayjt.fitting.parameters import Parameters
 from rayjt.fitting.reading import Dataset
+from rayjt.fitting.symmetry import symmetries
 from rayjt.inference.impossible import impossible
 from rayjt.model.errors import ImpossibleEvidence, warn_about_input
 from rayjt.plan.query import Findings
@@ -18,8 +18,6 @@ from rayjt.plan.reduce.gates import expand_gates
 _SOFTENING = 0.01
 #: The spread of the logarithms of the factors by which a symmetric start is shaken.
 _SHAKE = 0.5
-#: Two states are alike if their tables agree to this many decimals.
-_DECIMALS = 9
 #: The restarts, unless the user says, when the model's tables give no start for some latent variable.
 _BLIND_RESTARTS = 4
 
@@ -50,13 +48,17 @@ def own_start(parameters: Parameters, expectation: Expectation, data: Dataset) -
 def all_starts(
     parameters: Parameters, own: np.ndarray, latent: Collection[int], restarts: int | None, seed: int | None
 ) -> list[np.ndarray]:
-    """`own`, shaken where it makes two states of a `latent` variable alike, which EM could never part; then the
-    restarts, in which the tables around latent variables are random, or all tables if there are none."""
-    random, alike = np.random.default_rng(seed), _with_states_alike(parameters, own, latent)
-    shaken = _around(parameters, alike) * np.exp(_SHAKE * random.standard_normal(len(own)))
+    """`own`, shaken where it is symmetric, and then the restarts. Those that the user asks for redraw the tables around
+    every `latent` variable, or all tables if there is none; the default ones redraw only what `own` leaves blank."""
+    random, (blank, tied) = np.random.default_rng(seed), symmetries(parameters, own, latent)
+    shaken = _around(parameters, blank | tied) * np.exp(_SHAKE * random.standard_normal(len(own)))
     starts = [parameters.normalised(own * shaken, own)]
-    redrawn = _around(parameters, latent) if latent else parameters.free
-    for _ in range((_BLIND_RESTARTS if shaken.any() else 0) if restarts is None else restarts):
+    if restarts is None:
+        redrawn = _around(parameters, blank)
+        restarts = _BLIND_RESTARTS if redrawn.any() else 0
+    else:
+        redrawn = _around(parameters, latent) if latent else parameters.free
+    for _ in range(restarts):
         starts.append(parameters.normalised(redrawn * random.exponential(size=len(own)), own))
     return starts
 
@@ -68,19 +70,6 @@ def _around(parameters: Parameters, variables: Collection[int]) -> np.ndarray:
     for factor in np.unique(owners[np.isin(arrays.scopes, list(variables))]):
         chosen[arrays.table_start[factor] : arrays.table_start[factor + 1]] = True
     return chosen & parameters.free
-
-
-def _with_states_alike(parameters: Parameters, values: np.ndarray, latent: Collection[int]) -> Sequence[int]:
-    """The latent variables with two states whose parts of every table that bears on the data are in proportion."""
-    profiles = defaultdict(list)
-    for table in parameters.informed_tables:
-        entries = values[table.entries].reshape(parameters.parts.shape(table.scope))
-        for axis, variable in enumerate(table.scope):
-            if variable in latent:
-                by_state = np.moveaxis(entries, axis, 0).reshape(entries.shape[axis], -1)
-                sums = by_state.sum(axis=1, keepdims=True)
-                profiles[variable].append((by_state / np.where(sums > 0, sums, 1)).round(_DECIMALS))
-    return [v for v, parts in profiles.items() if len({row.tobytes() for row in np.hstack(parts)}) < len(parts[0])]
 
 
 def _counted(cases: Impossible, data: Dataset) -> str:

@@ -70,24 +70,25 @@ def data_table(fit: Record, most: int) -> Table:
 
 
 def start_table(fit: Record) -> Table:
-    runs = sorted(enumerate(fit["runs"], 1), key=lambda item: -item[1]["history"][-1])
     rows = [
-        [
-            str(number),
-            log_value(run["history"][-1]),
-            amount(len(run["history"]) - 1),
-            "yes" if run["converged"] else "no",
-        ]
-        for number, run in runs
+        [str(number), log_value(run["climb"][-1]), amount(len(run["climb"])), "yes" if run["converged"] else "no"]
+        for number, run in _best_first(fit)
     ]
     return Table(("Start", "Objective", "Iterations", "Converged"), ">>><", rows)
 
 
 def climb_chart(fit: Record) -> Chart:
-    """A line a start, with the best on top. The start itself is left out, as it would flatten the rest."""
-    histories = sorted((run["history"] for run in fit["runs"]), key=lambda history: history[-1])[-_MOST_STARTS:]
-    lines = [Series(range(1, len(history)), history[1:], "line", GREY) for history in histories]
-    return Chart("Log-likelihood with the prior", "Iteration", [*lines[:-1], lines[-1]._replace(colour=ACCENT)])
+    """A line a start, with the best on top."""
+    lines = [
+        Series(range(1, len(run["climb"]) + 1), run["climb"], "line", GREY if rank else ACCENT)
+        for rank, (_, run) in enumerate(_best_first(fit)[:_MOST_STARTS])
+    ]
+    return Chart("Log-likelihood with the prior", "Iteration", lines[::-1])
+
+
+def _best_first(fit: Record) -> list[tuple[int, Record]]:
+    """The starts that made an iteration, with their numbers."""
+    return sorted(((n, run) for n, run in enumerate(fit["runs"], 1) if run["climb"]), key=lambda s: -s[1]["climb"][-1])
 
 
 def _name(variables: list[str], directed: bool) -> str:

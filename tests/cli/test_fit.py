@@ -1,3 +1,4 @@
+import json
 from pathlib import Path
 
 import pytest
@@ -16,6 +17,15 @@ def test_the_command_writes_what_python_fits(rayjt_command):
     assert summary == fitted.to_dict()
     assert_same_tables(rayjt.load("fitted.bif"), fitted.model)
     assert f"Converged after {fitted.iterations} iterations" in Path("fit.html").read_text()
+
+
+def test_the_summary_is_strict_json_though_the_start_has_zeros(rayjt_command):
+    sampled(ASIA, 30, missing=0.3).to_csv("cases.csv", index=False)
+    for iterations in (0, 2):
+        finished = rayjt_command(
+            "fit example:asia cases.csv -o out.bif --format json --report r.html --max-iterations", iterations
+        )
+        assert json.loads(finished.out, parse_constant=pytest.fail)["iterations"] == iterations
 
 
 def test_a_fit_that_has_not_converged_is_written_and_can_go_on(rayjt_command):

@@ -137,13 +137,36 @@ def test_a_uniform_start_does_not_hide_a_latent_class(as_graph):
     assert rayjt.fit(start, frame, states=states, seed=1).history != fitted.history
 
 
+def test_a_chain_of_latent_variables_with_uniform_effects_is_not_stuck():
+    def chain(effect):
+        links = {"first": ([], [0.4, 0.6]), "second": (["first"], [[0.9, 0.1], [0.2, 0.8]])}
+        tables = links | {
+            f"{h}{n}": ([h], [[effect, 1 - effect], [1 - effect, effect]]) for h in links for n in range(3)
+        }
+        return Model.bayesian(dict.fromkeys(tables, 2), tables)
+
+    frame = sampled(chain(0.9), 400).drop(columns=["first", "second"])
+    assert rayjt.fit(chain(0.5), frame, restarts=0).log_likelihood > expected(chain(0.9), frame)[1]
+
+
+def test_two_latent_causes_with_the_same_start_are_parted():
+    def diagnosis(strengths):
+        findings = {f"f{n}": (["a", "b"], rayjt.NoisyOr(strengths[n % 2], leak=0.05)) for n in range(6)}
+        tables = {"a": ([], [0.7, 0.3]), "b": ([], [0.7, 0.3]), **findings}
+        return Model.bayesian(dict.fromkeys(tables, 2), tables)
+
+    truth = diagnosis([[0.9, 0.05], [0.05, 0.9]])
+    frame = sampled(truth, 400).drop(columns=["a", "b"])
+    assert rayjt.fit(diagnosis([0.5, 0.5]), frame).log_likelihood > expected(truth, frame)[1]
+
+
 def test_a_start_that_tells_the_classes_apart_keeps_their_meaning():
     frame = sampled(classes(), 2000).drop(columns="class")
     fitted = rayjt.fit(classes(0.6), frame)
     assert len(fitted.to_dict()["runs"]) == 1
     np.testing.assert_allclose(fitted.model.factors[0].table, [0.3, 0.7], atol=0.03)
     several = rayjt.fit(classes(0.6), frame, restarts=3, max_iterations=1)
-    assert several.history[-1] == max(run["history"][-1] for run in several.to_dict()["runs"])
+    assert several.history[-1] == max(run["climb"][-1] for run in several.to_dict()["runs"])
 
 
 @pytest.mark.parametrize("gap", [None, "no"])
