@@ -3,21 +3,28 @@
 import contextlib
 import logging
 import os
+import re
 import signal
 import socket
 import sys
+import tempfile
 import threading
 from collections.abc import Iterator, Mapping
 from typing import Any
 from urllib.parse import urlsplit
 
 from rayjt.model.errors import Error, InputError
+from rayjt.runtime.ray import quiet
 
 _SECONDS_TO_ANSWER = 5
 _WHILE_CONNECTING = {
     "RAY_DISABLE_FAILURE_SIGNAL_HANDLER": "1",
     "RAY_gcs_server_port_wait_time_s": "2",  # The number of tries; Ray's 20 take minutes to fail.
 }
+#: In Ray's complaint of a mismatch: the cluster's versions, and then this process's.
+_VERSIONS = re.compile(r"Ray: (\S+)\s+Python: (\S+).*?Ray: (\S+)\s+Python: (\S+)", re.DOTALL)
+#: A line of the log of Ray's core, such as "[2026-01-02 03:04:05,678 W 123 123] gcs_client.cc:210: ...".
+_LOG_LINE = re.compile(rb"^\[[-\d]+ [:,\d]+ [A-Z] \d+ \d+\].*\n?", re.MULTILINE)
 
 
 def import_ray() -> Any:
@@ -58,48 +65,76 @@ def _speaks_grpc(link: socket.socket) -> bool:
 
 def connect(address: str, token: str | None = None) -> None:
     """Become a driver of the cluster at `address`. Without `token`, Ray looks for the user's own."""
-    ray = import_ray()
-    from ray._private import ray_constants, services, worker
-
-    if not services.find_node_ids():
+    if not token and not _is_a_node_here():
         raise Error(
             f"This machine is not a node of the Ray cluster at {address}. "
             "Run rayjt on one that is, or use `rayjt submit`."
         )
-    credentials = {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": token} if token else {}
-    # Unless the job is marked so, workers import from the current folder, where a stray numba.py would be run.
-    job_config = ray.job_config.JobConfig(_client_job=not {"", os.getcwd()} & set(sys.path))
-    with (
-        _environment({**_WHILE_CONNECTING, **credentials}),
-        _keeping_sigterm_handler(),
-        # Ray read these two from the environment when it was imported, perhaps by the user.
-        _replaced(ray_constants, "ENABLE_RAY_CLUSTER", False),  # Else it swaps loopback for an outward address.
-        _replaced(ray_constants, "RAY_ENABLE_UV_RUN_RUNTIME_ENV", False),
-        _replaced(worker, "listen_error_messages", lambda *_: None),  # It prints each loss that rayjt recovers from.
-    ):
-        _reload_credentials()
-        try:
-            ray.init(address, job_config=job_config, logging_level=logging.CRITICAL, log_to_driver=False)
-        except ray.exceptions.AuthenticationError:
-            raise Error(
-                f"The Ray cluster at {address} refused this process's token, or there is none. "
-                "Set RAY_AUTH_TOKEN, or RAY_AUTH_TOKEN_PATH to a file that holds it."
-            ) from None
-        except (ConnectionError, RuntimeError) as error:
-            raise Error(f"Could not join the Ray cluster at {address}: {error}") from error
+    if error := _join(address, {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": token} if token else {}):
+        raise Error(_advice(address, error)) from error
 
 
 def disconnect() -> None:
     """Leave the cluster, if connected, and forget its token."""
     if "ray" in sys.modules:
         import_ray().shutdown()
-        _reload_credentials()
+        quiet.reload_credentials()
 
 
-def _reload_credentials() -> None:
-    core = import_ray()._raylet
-    core.Config.initialize("")
-    core.AuthenticationTokenLoader.instance().reset_cache()
+def _is_a_node_here() -> bool:
+    import psutil
+
+    return any(process.info["name"] in ("raylet", "raylet.exe") for process in psutil.process_iter(["name"]))
+
+
+def _join(address: str, credentials: Mapping[str, str]) -> Exception | None:
+    """Connect, or tell why not."""
+    ray = import_ray()
+    with (
+        _environment({**_WHILE_CONNECTING, **credentials}),
+        _keeping_sigterm_handler(),
+        _without_rays_log_lines(),
+        quiet.as_driver(address),
+    ):
+        try:
+            ray.init(address, job_config=quiet.job_config(), logging_level=logging.CRITICAL, log_to_driver=False)
+        except Exception as error:  # Against another version of Ray, it may be of any kind.
+            ray.shutdown()
+            return error
+    return None
+
+
+def _advice(address: str, error: Exception) -> str:
+    cluster, words = f"The Ray cluster at {address}", _words_of(error)
+    if _is_about_tokens(words):
+        # Ray says the same whether the cluster wants another token or none. Only trying tells them apart.
+        if not (without_token := _join(address, {"RAY_AUTH_MODE": "disabled"})):
+            disconnect()
+            return (
+                f"{cluster} has no authentication, and this process's Ray expects it. If you trust everyone who can "
+                "reach the cluster, set RAY_AUTH_MODE=disabled."
+            )
+        words = _words_of(without_token)
+    if versions := _VERSIONS.search(words):
+        return (
+            "{0} runs Ray {1} on Python {2}, and this process has Ray {3} on Python {4}. They must be the same: "
+            "use the cluster's Python, with `pip install ray=={1}`."
+        ).format(cluster, *versions.groups())
+    if _is_about_tokens(words):
+        return (
+            f"{cluster} refused this process's token, or there is none. Set RAY_AUTH_MODE=token, and RAY_AUTH_TOKEN "
+            "or RAY_AUTH_TOKEN_PATH. Tokens need Ray 2.52 or later, in the same version as the cluster's."
+        )
+    return f"Could not join the Ray cluster at {address}: {error}"
+
+
+def _words_of(error: BaseException | None) -> str:
+    """An error's message, with those of the errors that led to it."""
+    return f"{type(error).__name__}: {error}\n{_words_of(error.__cause__ or error.__context__)}" if error else ""
+
+
+def _is_about_tokens(words: str) -> bool:
+    return "authenticat" in words.lower()
 
 
 @contextlib.contextmanager
@@ -115,20 +150,35 @@ def _environment(changes: Mapping[str, str]) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _replaced(module: object, name: str, value: object) -> Iterator[None]:
-    before = getattr(module, name)
-    setattr(module, name, value)
-    try:
+def _without_rays_log_lines() -> Iterator[None]:
+    """Until it has joined, Ray's core logs to standard error, at any level. All else written there is only delayed."""
+    with contextlib.ExitStack() as on_exit:
+
+        def pass_on() -> None:
+            os.dup2(original.fileno(), 2)
+            written.seek(0)
+            with contextlib.suppress(OSError):
+                original.write(_LOG_LINE.sub(b"", written.read()))
+
+        with contextlib.suppress(OSError):  # There is no standard error, or no room for a file.
+            original = on_exit.enter_context(open(os.dup(2), "wb", buffering=0))
+            written = on_exit.enter_context(tempfile.TemporaryFile(buffering=0))
+            on_exit.callback(pass_on)
+            os.dup2(written.fileno(), 2)
         yield
-    finally:
-        setattr(module, name, before)
 
 
 @contextlib.contextmanager
 def _keeping_sigterm_handler() -> Iterator[None]:
-    before = signal.getsignal(signal.SIGTERM)
+    """`ray.init` installs a handler of its own. A signal that it catches is passed on to the rightful one."""
+    before, is_terminated = signal.getsignal(signal.SIGTERM), False
     try:
         yield
+    except SystemExit as stop:
+        is_terminated = stop.code == signal.SIGTERM
+        raise
     finally:
         if before is not None and threading.current_thread() is threading.main_thread():
             signal.signal(signal.SIGTERM, before)
+            if is_terminated:
+                signal.raise_signal(signal.SIGTERM)

@@ -10,7 +10,6 @@ import json
 import os
 import shutil
 import signal
-import site
 import subprocess
 import sys
 import tempfile
@@ -21,24 +20,15 @@ from typing import Any
 
 from rayjt import jit
 from rayjt.model.errors import Error
-from rayjt.report.extras import install_advice
-from rayjt.runtime.machine import parse_size, usable_cores, usable_memory
+from rayjt.runtime.machine import SAFE_SHARE, free_memory, parse_size, usable_cores
+from rayjt.runtime.ray import quiet
 from rayjt.runtime.ray.connection import reach
+from rayjt.runtime.ray.quiet import LOOPBACK
 
-LOOPBACK = "127.0.0.1"
 ONE_BLAS_THREAD = dict.fromkeys(
     ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"
 )
 
-_QUIET = {
-    "RAY_AUTH_MODE": "token",
-    "RAY_USAGE_STATS_ENABLED": "0",
-    "RAY_USAGE_STATS_REPORT_URL": "",  # Ray would report that reporting is off.
-    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # On Linux too: never look for an outward-facing address.
-    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
-    "RAY_enable_metrics_collection": "0",
-    "RAY_task_events_report_interval_ms": "0",
-}
 _TUNING = {
     "RAY_worker_niceness": "0",  # As urgent as the threads that workers stand in for.
     "RAY_idle_worker_killing_time_threshold_ms": "60000",  # A new worker has to load the compiled code again.
@@ -147,11 +137,11 @@ def _parse_arguments() -> argparse.Namespace:
 
 def _divide_memory(options: argparse.Namespace) -> tuple[int, int]:
     """The memory to offer and the object store's size. Ray's own guess ignores a batch job's cgroup."""
-    usable = usable_memory() // options.nodes_here
+    free = free_memory() // options.nodes_here
     shared = shutil.disk_usage("/dev/shm").free if os.path.isdir("/dev/shm") else _MACOS_OBJECT_STORE
-    store = options.object_store or min(int(0.3 * usable), int(0.9 * shared) // options.nodes_here)
+    store = options.object_store or min(int(0.3 * SAFE_SHARE * free), int(0.9 * shared) // options.nodes_here)
     store = max(store, _SMALLEST_OBJECT_STORE)
-    return options.memory or max(1, usable - store), store
+    return options.memory or max(1, free - store), store
 
 
 def _on_stop_request(handler: Any) -> None:
@@ -172,55 +162,16 @@ def _set_environment(folder: Path) -> None:
         raise Error("there is no token. Set RAY_AUTH_TOKEN, or RAY_AUTH_TOKEN_PATH to a file that holds one.")
     for name in _OTHER_CLUSTERS_SETTINGS:
         os.environ.pop(name, None)
-    # With this file in its home folder, Ray does not ask cloud metadata addresses who its host is.
-    (folder / "ray_bootstrap_config.yaml").write_text("{}")
-    own = {
-        "RAY_AUTH_TOKEN": token,
-        "HOME": str(folder),
-        "PYTHONUSERBASE": site.getuserbase(),
-        "RAYJT_CACHE": str(jit.cache_root().absolute()),
-    }
-    os.environ.update({**_TUNING, **os.environ, **_QUIET, **ONE_BLAS_THREAD, **own})
+    own = {"RAY_AUTH_TOKEN": token, "RAYJT_CACHE": str(jit.cache_root().absolute())}
+    os.environ.update({**_TUNING, **os.environ, **quiet.node_settings(folder), **ONE_BLAS_THREAD, **own})
 
 
 def _start(options: argparse.Namespace, folder: Path) -> Any:
-    """Start what `ray start` would, less the autoscaler, the log monitor and, unless it serves jobs, the dashboard."""
-    from ray._private import utils
-    from ray._private.node import Node
-    from ray._private.parameter import RayParams
-
-    class NodeWithoutDashboard(Node):
-        def start_api_server(self, **_: Any) -> None:
-            """Even when switched off, the dashboard starts a process, for usage statistics, and waits for it."""
-
-    if not options.jobs_port:
-        utils.get_dashboard_dependency_error = lambda: ImportError("not wanted")  # Selects the minimal agent.
-    elif utils.get_dashboard_dependency_error():
-        raise Error(install_advice("aiohttp"))
-    is_head = options.join is None
+    quiet.check_token_is_needed()
     memory, object_store = _divide_memory(options)
-    parameters = RayParams(
-        gcs_address=options.join,
-        gcs_server_port=options.port if is_head else None,
-        node_ip_address=options.host,
-        num_cpus=options.cores,
-        num_gpus=0,
-        resources={"TPU": 0},  # On finding one, Ray would ask a metadata address for its type.
-        memory=memory,
-        object_store_memory=object_store,
-        temp_dir=str(folder / "ray"),  # Ray opens its own folder to all users.
-        session_name="session",
-        include_dashboard=bool(options.jobs_port),
-        dashboard_host=LOOPBACK,
-        dashboard_port=options.jobs_port,
-        dashboard_agent_listen_port=0,
-        include_log_monitor=False,  # type: ignore[arg-type]
-        no_monitor=True,
-    )
-    kind = Node if options.jobs_port else NodeWithoutDashboard
-    node = kind(parameters, head=is_head, shutdown_at_exit=False, ray_init_cluster=is_head)
-    utils.write_ray_address(node.gcs_address, node.temp_dir)  # Else a job may join another Ray on this machine.
-    return node
+    offers = {"num_cpus": options.cores, "memory": memory, "object_store_memory": object_store}
+    port = None if options.join else options.port
+    return quiet.start_node(folder, options.host, options.join, options.jobs_port, gcs_server_port=port, **offers)
 
 
 def _adopt_orphans() -> None:
