@@ -6,11 +6,11 @@ A process has one Ray connection at a time, so the fixtures take turns.
 import contextlib
 import os
 import signal
-import time
 
 import pytest
 
 from rayjt.runtime.ray.session import Session
+from tests.clusters import LoopbackCluster, wait_until
 
 # A stray call to Ray must fail, not start a stock cluster; and no test may join the developer's own.
 os.environ["RAY_ENABLE_AUTO_CONNECT"] = "0"
@@ -67,8 +67,6 @@ def held_session():
 
 @pytest.fixture(scope="session")
 def shared_cluster(held_session):
-    from tests.clusters import LoopbackCluster
-
     with contextlib.closing(LoopbackCluster()) as cluster:
         yield cluster
         held_session.release()
@@ -93,8 +91,6 @@ def three_nodes(held_session, shared_cluster, monkeypatch):
     monkeypatch.setenv("RAY_AUTH_TOKEN", shared_cluster.token)
     shared_cluster.add_nodes(2 - len(shared_cluster.workers))
     shared_cluster.session = held_session.hold(shared_cluster.address)
-    deadline = time.monotonic() + 60
-    while {node.id for node in shared_cluster.session.nodes} != {shared_cluster.head, *shared_cluster.workers}:
-        assert time.monotonic() < deadline, "the head has not noticed a killed node"
-        time.sleep(0.1)
+    whole = {shared_cluster.head, *shared_cluster.workers}
+    wait_until(lambda: {node.id for node in shared_cluster.session.nodes} == whole)
     return shared_cluster

@@ -21,7 +21,7 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"(?:`([\w-]+\.\w+)`:\n+)?^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 COMMAND = re.compile(r"(?:^|&& |uv run |uvx --from \S+ |bin/)rayjt (\w.*)", re.MULTILINE)
-USES_RAY = re.compile(r"""ray=["']local|--ray local|placement[= ]["']?clique""")
+USES_RAY = re.compile(r"""ray=["']local|--ray local|ray\.data|placement[= ]["']?clique""")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

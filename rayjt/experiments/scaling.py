@@ -16,6 +16,7 @@ from rayjt.model.errors import InputError
 from rayjt.model.evidence import Evidence
 from rayjt.model.network import Model
 from rayjt.runtime.machine import check_workers
+from rayjt.runtime.ray.session import running_ray
 
 #: A short job is repeated, up to this many times within about this long, and its best time counts.
 _REPEATS, _REPEAT_SECONDS = 5, 3.0
@@ -64,6 +65,7 @@ def scale(
     if not workers:
         raise InputError("A scaling experiment needs at least one number of workers.")
     counts, given = sorted(set(workers)), Options.parse(progress=progress, **options)
+    given = replace(given, ray=given.ray or running_ray())  # However short the job, the experiment is about that Ray.
     models = grown(model, counts, evidence) if weak else [load(model) if isinstance(model, str) else model]
     rows: list[Row] = []
     timeline: list = []

@@ -26,7 +26,7 @@ from rayjt.plan.query import Findings, Query
 from rayjt.plan.reduce.factor_graph import factor_graph
 from rayjt.plan.reduce.gates import Expansion, expand_gates
 from rayjt.plan.reduce.query_graph import QueryGraph
-from rayjt.plan.resources import Effort, Resources
+from rayjt.plan.resources import Effort, Machines, Resources
 from rayjt.plan.search.stored import Stored
 from rayjt.report.text import format_size
 from rayjt.runtime.engine import Engine
@@ -234,9 +234,16 @@ def _engine(options: Options) -> Engine:
 
 
 def _resources(workers: Workers, options: Options) -> Resources:
-    limit = 3600 * options.max_hours * workers.machines.workers
-    effort = Effort(options.effort, limit, workers.parallel_map, options.progress, memory=workers.machines.memory)
+    def effort(machines: Machines, most_workers: int) -> Effort:
+        limit = 3600 * options.max_hours * most_workers
+        return Effort(options.effort, limit, workers.parallel_map, options.progress, memory=machines.memory)
+
+    def cluster_for(seconds: float) -> Resources | None:
+        machines = workers.cluster_for(seconds)
+        return machines and Resources(machines, effort(machines, machines.workers), on_ray=True)
+
     most_actors = (
         None if options.placement == "packed" else workers.most_actors if workers.on_ray else _UNLIMITED_ACTORS
     )
-    return Resources(workers.machines, effort, workers.on_ray, most_actors)
+    machines = workers.machines
+    return Resources(machines, effort(machines, workers.most_workers), workers.on_ray, most_actors, cluster_for)

@@ -1,7 +1,8 @@
 """Making one plan for a reduced model: search for a tree, and divide it among the workers."""
 
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 
 import numpy as np
 
@@ -35,9 +36,9 @@ def make_plan(reduced: ReducedModel, trees: Iterable[Tree], resources: Resources
     from rayjt.plan.saved_plan import SavedPlan
 
     saved = SavedPlan(journal, reduced)
-    if (plan := saved.plan(resources)) is None:
-        plan = divide(reduced, saved.tree or deque(trees, maxlen=1)[0], resources)
-        saved.keep(plan)
+    tree = saved.tree or deque(trees, maxlen=1)[0]
+    plan = _here_or_on_a_cluster(tree, resources, lambda given: saved.plan(given) or _divide(reduced, tree, given))
+    saved.keep(plan)
     return plan
 
 
@@ -61,6 +62,24 @@ def make_plan_in_order(reduced: ReducedModel, resources: Resources, orders: np.n
 
 def divide(reduced: ReducedModel, tree: Tree, resources: Resources) -> Plan:
     """Leave a small tree whole, and cut and slice a large one. Raises `TooLarge` if it cannot fit or finish in time."""
+    return _here_or_on_a_cluster(tree, resources, partial(_divide, reduced, tree))
+
+
+def _here_or_on_a_cluster(tree: Tree, resources: Resources, make: Callable[[Resources], Plan]) -> Plan:
+    """A cluster that was not named gets a tree that is long work here, be it only for slicing, or does not fit."""
+    resources = resources.for_work(tree.seconds / resources.machines.workers)
+    try:
+        plan = make(resources)
+    except TooLarge:
+        if (larger := resources.for_work(np.inf)) is resources:
+            raise
+    else:
+        if (larger := resources.for_work(plan.seconds)) is resources:
+            return plan
+    return make(larger)
+
+
+def _divide(reduced: ReducedModel, tree: Tree, resources: Resources) -> Plan:
     machines = resources.machines
     resources.check_time(tree.seconds / machines.workers, costs.ENTRY_BYTES * tree.stored)
     if resources.most_actors is not None:

@@ -61,6 +61,15 @@ class Resources(NamedTuple):
     on_ray: bool = False
     #: With an actor a clique, how many of them the machines can hold. None for the default placement.
     most_actors: int | None = None
+    #: The resources of a cluster, if there is one that should take over work that would last so long on `machines`.
+    cluster_for: Callable[[float], "Resources | None"] = lambda seconds: None
+
+    def for_work(self, seconds: float) -> "Resources":
+        """These, or a cluster's with the same effort of search."""
+        cluster = self.cluster_for(seconds)
+        if cluster is None:
+            return self
+        return cluster._replace(effort=self.effort._replace(limit=cluster.effort.limit, memory=cluster.effort.memory))
 
     def check_time(self, seconds: float, unsliced_bytes: float) -> None:
         """Refuse a plan that would take all the workers this long, if that is over the limit."""

@@ -11,8 +11,8 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from rayjt.runtime.losses import Losses
-from rayjt.runtime.machine import check_workers, one_blas_thread, usable_cores
-from rayjt.runtime.ray.session import choose_target, open_session
+from rayjt.runtime.machine import check_workers, one_blas_thread
+from rayjt.runtime.ray.session import choose_target, cores_at_hand, open_session
 
 if TYPE_CHECKING:
     from rayjt.runtime.ray.tasks import RayTasks
@@ -21,7 +21,7 @@ Shared = TypeVar("Shared")
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_SECONDS_BETWEEN_CHECKS = 5
+_SECONDS_BETWEEN_CHECKS = 1
 
 
 @dataclass(eq=False)
@@ -36,14 +36,14 @@ class _PoolCall:
 class Pool:
     """Workers for `map`. `ray` and `workers` mean what they mean everywhere in rayjt. One thread uses a pool at a time.
 
-    With `ray=None`, work starts on threads and moves to a local Ray once it has run, or is predicted to run, for long
-    enough. `engine` says where it runs now, and `restarts` counts the items that were redone after a lost worker.
+    With `ray=None`, work starts on threads and moves to Ray once it has run, or is predicted to run, for long enough.
+    `engine` says where it runs now, and `restarts` counts the items that were redone after a lost worker.
     """
 
     def __init__(self, ray: str | None = None, workers: int | None = None) -> None:
         check_workers(workers)
         self.engine = "in-process"
-        self.workers = workers or usable_cores()
+        self.workers = cores_at_hand(ray, workers)
         self.restarts = 0
         self._ray = ray
         self._asked_workers = workers
@@ -113,8 +113,8 @@ class Pool:
 
     def _room(self, calls: deque[_PoolCall]) -> int:
         room = (2 * self.workers if self._tasks or self.workers > 1 else 1) - len(calls)
-        if self._tasks and self._tasks.has_spare_cores:  # Ray would run all that it is given.
-            room = min(room, self.workers - sum(not call.future.done() for call in calls))
+        if self._tasks:
+            room = min(room, self._tasks.most_unfinished - sum(not call.future.done() for call in calls))
         return max(0, room)
 
     def _start(self, call: _PoolCall) -> _PoolCall:
@@ -141,11 +141,14 @@ class Pool:
         return self._tasks.result(call.future) if self._tasks and call.on_ray else call.future.result()
 
     def _wait(self, calls: deque[_PoolCall]) -> None:
-        running = [call.future for call in calls if not call.future.done()]
-        if calls[0].future in running:
-            done, _ = wait(running, _SECONDS_BETWEEN_CHECKS, FIRST_COMPLETED)
-            if not done and self._tasks:
-                self._tasks.check_cluster()
+        running = [call for call in calls if not call.future.done()]
+        if calls[0] not in running:
+            return
+        if self._tasks and all(call.on_ray for call in running):
+            self._tasks.wait([call.future for call in running])
+            self.workers = self._tasks.workers
+        else:
+            wait([call.future for call in running], _SECONDS_BETWEEN_CHECKS, FIRST_COMPLETED)
 
     def _abandon(self, calls: deque[_PoolCall]) -> None:
         for call in calls:

@@ -61,6 +61,9 @@ class Backend(Protocol):
     def share_done(self, actor: int) -> float:
         """How far an actor is through its task, or 0 if the backend cannot tell yet."""
 
+    def is_free(self, actor: int) -> bool:
+        """Whether an actor that has no task could start one now. It may be absent, or stand in for one that is."""
+
     def fetch(self, handle: Any) -> Message | None:
         """A message itself, or None if it cannot be had soon."""
 
@@ -170,7 +173,9 @@ class Scheduler:
 
     def _help_stragglers(self) -> None:
         now, stragglers = time.perf_counter(), self._stragglers
-        if now < self._helped + WAIT_SECONDS or not (helpers := stragglers.helpers(self._idle)):
+        if now < self._helped + WAIT_SECONDS:
+            return
+        if not (helpers := stragglers.helpers(filter(self._backend.is_free, self._idle))):
             return
         self._helped = now
         for actor, (number, sent, _) in list(self._running.items()):

@@ -39,6 +39,9 @@ class ThreadBackend:
     def share_done(self, actor: int) -> float:
         return self._shares[actor]
 
+    def is_free(self, actor: int) -> bool:
+        return True
+
     def fetch(self, handle: Message) -> Message:
         return handle
 

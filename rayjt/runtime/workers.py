@@ -1,9 +1,9 @@
 """Where scheduled plans run: the machines that the options describe, and the backend that each job gets."""
 
-import itertools
 import logging
 import math
 import os
+import time
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -16,10 +16,15 @@ from rayjt.plan.resources import Machines
 from rayjt.report.trace import Span
 from rayjt.runtime.backups import Backup
 from rayjt.runtime.job import Job, subtree_jobs
-from rayjt.runtime.machine import SAFE_SHARE, usable_cores, usable_memory
-from rayjt.runtime.ray.session import ClusterNode, Session, choose_target, open_session
+from rayjt.runtime.machine import SAFE_SHARE, free_memory, usable_memory
+from rayjt.runtime.ray.session import Session, choose_target, cores_at_hand, open_session, running_ray
 from rayjt.runtime.result import History, Result
 from rayjt.runtime.scheduler import Backend, Scheduler
+
+#: The workers of a cluster that has not been asked yet: so many that no job is thought hopeless for want of them.
+_UNASKED_WORKERS = 1000
+#: Maps with no longer a pause between them, such as rounds of branching, count as one piece of work.
+_PAUSE_SECONDS = 1.0
 
 
 class Workers:
@@ -33,32 +38,40 @@ class Workers:
         actor_each: bool = False,
         progress: Callable[[str, float, float], None] | None = None,
     ) -> None:
-        self._ray, self._count, self.progress = ray, count, progress
+        self._ray, self._count, self._memory, self.progress = ray, count, memory, progress
         self._target = choose_target(ray, math.inf if actor_each else 0.0)
         self._session: Session | None = None
-        self._nodes: list[ClusterNode] = []
         self._backend: Backend | None = None
         self._process, self._lock = os.getpid(), ProcessLock()
-        #: Whether every job runs on Ray. If not, a long one may still move to a local Ray.
+        #: The machines of a Ray that was not named, and which Ray that is, once some work has been long enough for it.
+        self._cluster: tuple[Machines, str] | None = None
+        self._mapped_seconds, self._last_map_ended = 0.0, -math.inf
+        #: Whether every job runs on Ray. If not, a long one may still move there.
         self.on_ray = self._target != "off"
         if self._target in ("off", "local"):
-            places, free = (0,) * (count or usable_cores()), [usable_memory()]
+            places = (0,) * cores_at_hand(self._target if self.on_ray else ray, count)
+            usable = usable_memory() if memory is None else SAFE_SHARE * free_memory()
+            self.machines, free = self._within_budget(places, usable, self.on_ray), [usable]
         else:
-            self.connect()
-            # Node by node in turn, so that a few workers are spread over the cluster.
-            cores = sorted((core, n) for n, node in enumerate(self._nodes) for core in range(node.cores))
-            places = tuple(n for _, n in itertools.islice(itertools.cycle(cores), count or len(cores)))
-            free = [self._nodes[n].memory for n in set(places)]
-        if memory is not None and memory > min(free) / SAFE_SHARE:
-            logging.getLogger("rayjt").info("The memory budget is more than is free, so less will be used.")
-        budget = min(free) if memory is None else min(memory, min(free) / SAFE_SHARE)
-        self.machines = Machines(places, budget, RAY_TRANSFERS if self.on_ray else TransferCosts())
+            self.machines, free = self._survey(self._target)
         #: How many actor processes the machines have room for.
         self.most_actors = int(sum(free) / ACTOR_BYTES)
+        #: How many workers the longest job could have.
+        self.most_workers = self.machines.workers
+        if ray is None and not self.on_ray and running_ray():
+            self.most_workers = count or _UNASKED_WORKERS
+
+    def cluster_for(self, seconds: float) -> Machines | None:
+        """The machines of a Ray that was not named, if work that would take this long on `machines` should go there."""
+        if self.on_ray or (target := choose_target(self._ray, seconds)) in ("off", "local"):
+            return None
+        with self._lock.here():
+            self._cluster = self._cluster or (self._survey(target)[0], target)
+        return self._cluster[0]
 
     def run(self, plan: Plan, job: Job, tables: Tables, checkpoint: Backup | None = None) -> Result:
         with self._lock.here():
-            parts, backend = subtree_jobs(plan, job, tables), self._backend_for(plan.seconds)
+            parts, backend = subtree_jobs(plan, job, tables), self._backend_for(plan)
             scheduler = Scheduler(backend, plan.schedule, parts, self.progress, checkpoint)
             totals = scheduler.run()
         return totals.result(plan, job, History(backend.name, scheduler.timeline, scheduler.restarts))
@@ -66,7 +79,7 @@ class Workers:
     def rehearse(self, plan: Plan, opening: Schedule, job: Job, tables: Tables) -> list[Span]:
         """Run some of a plan's tasks for their timeline alone."""
         with self._lock.here():
-            scheduler = Scheduler(self._backend_for(plan.seconds), opening, subtree_jobs(plan, job, tables))
+            scheduler = Scheduler(self._backend_for(plan), opening, subtree_jobs(plan, job, tables))
             scheduler.run()
         return scheduler.timeline
 
@@ -75,7 +88,7 @@ class Workers:
             return self.machines.transfers
         from rayjt.runtime.ray.transfers import measure_transfers
 
-        return measure_transfers(self._session, self._nodes)
+        return measure_transfers(self._session)
 
     def target_for(self, seconds: float) -> str:
         """Where work of this length runs: "off", or which Ray."""
@@ -87,20 +100,26 @@ class Workers:
             self._leave_parents_ray()
             target = target or self._target
             if self._session is None and target != "off":
-                self._session = open_session(target, self._count, is_asked_for=self.on_ray)
+                self._session = open_session(target, self._count, is_asked_for=self.on_ray or target != "local")
                 if self._session is None:
                     self._ray = "off"
-                elif self._session.is_local or not self._nodes:
-                    self._nodes = self._session.nodes
 
     def parallel_map(
         self, function: Callable[[Any, Any], Any], shared: Any, items: Sequence[Any], seconds: float
     ) -> Iterable[Any]:
         from rayjt.runtime.pool import Pool
 
-        self.connect()
-        with Pool(self._target, self.machines.workers) as pool:
-            return list(pool.map(function, shared, items, seconds))
+        self._leave_parents_ray()
+        is_same_work = time.monotonic() - self._last_map_ended < _PAUSE_SECONDS
+        self._mapped_seconds = is_same_work * self._mapped_seconds + seconds / self.machines.workers
+        target, machines = self._target, self.machines
+        if self.cluster_for(self._mapped_seconds) and self._cluster:
+            machines, target = self._cluster
+        self.connect(target)
+        with Pool(target, machines.workers) as pool:
+            results = list(pool.map(function, shared, items, seconds))
+        self._last_map_ended = time.monotonic()
+        return results
 
     def close(self) -> None:
         with self._lock.here():
@@ -113,25 +132,46 @@ class Workers:
                 if session:
                     session.close()
 
+    def _survey(self, target: str) -> tuple[Machines, list[float]]:
+        """A cluster's machines, and the usable memory of each."""
+        self.connect(target)
+        from rayjt.runtime.ray.cluster import survey
+
+        assert self._session
+        try:
+            places, free = survey(self._session)
+            usable = [SAFE_SHARE * size for size in free]
+        except BaseException:
+            self.close()
+            raise
+        return self._within_budget(places, min(usable), on_ray=True), usable
+
+    def _within_budget(self, places: tuple[int, ...], usable: float, on_ray: bool) -> Machines:
+        if self._memory is not None and self._memory > usable / SAFE_SHARE:
+            logging.getLogger("rayjt").info("The memory budget is more than is free, so less will be used.")
+        budget = int(usable) if self._memory is None else min(self._memory, usable / SAFE_SHARE)
+        return Machines(places, budget, RAY_TRANSFERS if on_ray else TransferCosts())
+
     def _leave_parents_ray(self) -> None:
         """A forked child has neither its parent's threads nor its connection to Ray."""
         if self._process != os.getpid():
             self._process, self._backend, self._session = os.getpid(), None, None
-            self._ray, self._target, self.on_ray = "off", "off", False
+            self._ray, self._target, self.on_ray, self._cluster = "off", "off", False, None
 
-    def _backend_for(self, seconds: float) -> Backend:
+    def _backend_for(self, plan: Plan) -> Backend:
         self._leave_parents_ray()
-        target = self.target_for(seconds)
+        is_for_cluster = self._cluster and plan.machines == self._cluster[0]
+        target = self._cluster[1] if self._cluster and is_for_cluster else self.target_for(plan.seconds)
         self.connect(target)
         session = None if target == "off" else self._session
         if self._backend and self._backend.name != ("ray" if session else "in-process"):
             # Two backends would each hold their hosts' memory.
             self._backend.close()
             self._backend = None
-        if self._backend is None and session:
+        if session:
             from rayjt.runtime.ray.actors import ActorBackend
 
-            self._backend = ActorBackend(session, self._nodes)
+            self._backend = ActorBackend(session, plan)
         elif self._backend is None:
             from rayjt.runtime.threads import ThreadBackend
 

@@ -15,7 +15,7 @@ from rayjt.runtime.submission.server import JobServer
 from rayjt.runtime.ray import connection, session
 import os
 JobServer(os.environ["RAY_API_SERVER_ADDRESS"]).check()
-connection.connect(session.choose_target(None, 0))
+connection.connect(session.running_ray())
 print(len(connection.import_ray().nodes()), "nodes")
 connection.disconnect()'
 cat "$RAYJT_CLUSTER/node-pids"

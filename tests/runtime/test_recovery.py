@@ -78,10 +78,9 @@ def test_losing_an_actor_or_a_node_leaves_the_answer_unchanged(three_nodes, mode
 
 def test_actors_that_keep_dying_end_in_an_error(three_nodes, model):
     def kill_every_actor(*_):
-        for process in three_nodes.processes():
+        for process in three_nodes.titled("ray::CliqueActor"):
             with contextlib.suppress(psutil.NoSuchProcess):
-                if "".join(process.cmdline()).startswith("ray::CliqueActor"):
-                    process.kill()
+                process.kill()
 
     calibrator = rayjt.Calibrator(model, ray=three_nodes.address, workers=1, memory=MEMORY, progress=kill_every_actor)
     with calibrator, pytest.raises(rayjt.Error, match="lost 4 times"):

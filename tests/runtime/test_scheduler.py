@@ -79,6 +79,9 @@ class Simulation:
             events.append(heapq.heappop(self.ends)[-1])
         return events
 
+    def is_free(self, actor):
+        return True
+
     def share_done(self, actor):
         start, seconds = self.spans[actor]
         return (self.now - start) / seconds if seconds else 0.0

@@ -1,5 +1,4 @@
 import contextlib
-import ipaddress
 import json
 import os
 import shutil
@@ -13,9 +12,9 @@ import psutil
 import pytest
 
 import rayjt
-from rayjt.runtime.ray.session import WORTH_RAY_SECONDS, Session, choose_target
+from rayjt.runtime.ray.session import WORTH_RAY_SECONDS, WORTH_RUNNING_RAY_SECONDS, Session, choose_target
 from rayjt.runtime.source import PACKAGE
-from tests.clusters import free_port
+from tests.clusters import free_port, is_on_loopback, python
 
 # A user who imported Ray first, with settings of their own, and who holds a local session until told.
 DRIVER = """
@@ -51,21 +50,6 @@ except Error as error:
 """
 
 
-def python(program, *arguments, **environment):
-    command = [sys.executable, "-P", "-c", program, *arguments]
-    return subprocess.run(command, env=os.environ | environment, cwd="/", capture_output=True, text=True, timeout=120)
-
-
-def is_loopback(address):
-    return ipaddress.ip_address(address.ip.removeprefix("::ffff:")).is_loopback
-
-
-def sockets(processes):
-    for process in processes:
-        with contextlib.suppress(psutil.NoSuchProcess):
-            yield from process.net_connections()
-
-
 def still_running(processes, seconds):
     deadline = time.monotonic() + seconds
     while True:
@@ -82,10 +66,11 @@ def test_the_default_rule(no_ray, monkeypatch):
     assert choose_target(None, 0.9 * WORTH_RAY_SECONDS) == "off"
     assert choose_target(None, WORTH_RAY_SECONDS) == "local"
     monkeypatch.setenv("RAY_ADDRESS", "127.0.0.1:6379")
-    assert choose_target(None, 0) == "127.0.0.1:6379"
+    assert choose_target(None, 0.9 * WORTH_RUNNING_RAY_SECONDS) == "off"
+    assert choose_target(None, WORTH_RUNNING_RAY_SECONDS) == "127.0.0.1:6379"
     assert choose_target("off", 1e9) == "off"
     monkeypatch.setenv("RAY_ADDRESS", "http://127.0.0.1:8265")
-    assert choose_target(None, 0) == "off"
+    assert choose_target(None, WORTH_RUNNING_RAY_SECONDS) == "off"
 
 
 def test_work_in_process_never_imports_ray():
@@ -116,9 +101,7 @@ def test_a_local_ray_is_private_and_quiet_and_leaves_nothing(ending, tmp_path_fa
         assert folder.stat().st_mode & 0o777 == 0o700
         assert seen["untouched"] and not seen["imports_from_here"]
         assert seen["cache"] == str(work) and seen["threads"] == [1]
-        found = list(sockets([psutil.Process(driver.pid), *processes]))
-        assert sum(socket.status == psutil.CONN_LISTEN for socket in found) >= 4
-        assert all(is_loopback(end) for socket in found for end in (socket.laddr, socket.raddr) if end)
+        assert is_on_loopback([psutil.Process(driver.pid), *processes])
         if ending == "exit":
             assert "token" in python(JOINER, seen["address"], RAY_AUTH_MODE="token", RAY_AUTH_TOKEN="wrong").stdout
         else:
@@ -132,7 +115,7 @@ def test_sessions_share_one_ray_until_the_last_closes(local_ray, held_session):
     with Session("local", 1) as first:
         second = Session("local")
         assert [node.id for node in first.nodes] == [node.id for node in local_ray.nodes]
-        assert choose_target(None, 0) == "off"
+        assert choose_target(None, WORTH_RUNNING_RAY_SECONDS) == "off"
         with pytest.raises(rayjt.InputError, match="one connection at a time"):
             Session(f"127.0.0.1:{free_port()}")
     first.close()
@@ -150,8 +133,7 @@ def test_the_job_servers_port_is_not_taken_for_the_heads(three_nodes):
 
 
 def test_a_cluster_stays_on_loopback(three_nodes):
-    found = list(sockets(three_nodes.processes()))
-    assert found and all(is_loopback(end) for socket in found for end in (socket.laddr, socket.raddr) if end)
+    assert is_on_loopback(three_nodes.processes())
 
 
 def test_the_callers_ray_is_used_and_kept_and_is_sent_this_rayjt(three_nodes, tmp_path):
@@ -163,8 +145,9 @@ import importlib, sys, ray
 from rayjt.runtime.pool import Pool
 ray.init(sys.argv[1])
 with Pool(workers=1) as pool:
-    print(*pool.map(lambda *_: importlib.import_module("rayjt.only_here").ANSWER, None, [0]), pool.engine)
+    for seconds in (0, 60):
+        print(*pool.map(lambda *_: importlib.import_module("rayjt.only_here").ANSWER, None, [0], seconds), pool.engine)
 print(ray.get(ray.put("still up")))
 """
     result = python(program, three_nodes.address, PYTHONPATH=str(tmp_path), RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0")
-    assert result.stdout == "42 ray\nstill up\n", result.stderr
+    assert result.stdout == "42 in-process\n42 ray\nstill up\n", result.stderr

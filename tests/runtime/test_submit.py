@@ -130,7 +130,7 @@ def test_a_job_returns_the_right_files_and_leaves_nothing_on_the_cluster(three_n
     Path("seen.json").write_text('{"grass": "sodden"}')
     Path("results").mkdir()
     words = ["calibrate", str(model), "--evidence", "seen.json", "-q", "rain", "-o", "results/answer.json"]
-    status, output, notes = submit("--", *words, "--trace", "timeline.json")
+    status, output, notes = submit("--", *words, "--trace", "timeline.json", "--ray=auto")
     assert (status, output) == (0, ""), notes
     answer = json.loads(Path("results/answer.json").read_text())
     assert answer["marginals"]["rain"]["drizzle"] == pytest.approx(0.18 / 0.26)

@@ -1,25 +1,31 @@
 """The Ray backend: each host is an actor, and messages go from actor to actor as object references."""
 
 import itertools
+import math
 import os
 import pickle
-import threading
-import time
-from collections.abc import Sequence
+from collections import Counter, deque
+from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
-from rayjt.model.errors import Error, TooLarge
+from rayjt import jit
+from rayjt.jit.safety import signals_held
+from rayjt.model.errors import TooLarge
+from rayjt.plan.costs import ACTOR_BYTES
 from rayjt.plan.divide.schedule import COLLECT, Task
+from rayjt.plan.plan import Plan
 from rayjt.runtime.host import Host
 from rayjt.runtime.job import SubtreeJob
-from rayjt.runtime.ray.connection import import_ray
-from rayjt.runtime.ray.failures import cause_of, errors, in_one_line, is_loss
+from rayjt.runtime.ray.failures import cause_of, errors, failure, in_one_line, is_loss
 from rayjt.runtime.ray.gauges import Gauge
-from rayjt.runtime.ray.session import ClusterNode, Session
-from rayjt.runtime.scheduler import WAIT_SECONDS, Done, Lost
+from rayjt.runtime.ray.reservation import Reservation, Room, Seat, give_back_idle, reserve
+from rayjt.runtime.ray.session import Session
+from rayjt.runtime.ray.waiting import ray, ready_among
+from rayjt.runtime.scheduler import Done, Lost
 from rayjt.runtime.shard import Message
 
-ray = import_ray()
+#: Ray counts a resource in these parts of a unit.
+_CORE_PARTS = 10_000
 #: A message that takes longer to reach the driver may lie on a lost node. It goes on arriving if it does not.
 _SECONDS_TO_FETCH = 1.0
 
@@ -31,8 +37,6 @@ class CliqueActor:
         self._host = Host()
         self._parts: dict[tuple[int, int], SubtreeJob] = {}
         self._share = 0.0
-        #: An actor that has taken a lost node's place is sent two tasks at once.
-        self._one_at_a_time = threading.Lock()
 
     def share_done(self) -> float:
         """Answered in a second thread, while `run` works."""
@@ -40,11 +44,7 @@ class CliqueActor:
 
     def run(self, serial: int, stored: list[Any], task: Task, *shards: Message) -> Any:
         """`stored` wraps the reference to the subtree's part, so that Ray does not fetch it for every task."""
-        with self._one_at_a_time:
-            return self._run(serial, stored, task, shards)
-
-    def _run(self, serial: int, stored: list[Any], task: Task, shards: Sequence[Message]) -> Any:
-        started = time.perf_counter()
+        started = jit.work_clock()
         if (serial, task.subtree) not in self._parts:
             self._parts = {key: part for key, part in self._parts.items() if key[0] == serial}
             # Pickled by hand: arrays straight from the store are read-only, and Numba would compile again for them.
@@ -53,37 +53,41 @@ class CliqueActor:
         inputs = [[p for shard in itertools.islice(remaining, len(pieces)) for p in shard] for pieces in task.inputs]
         partial, messages = self._host.run(self._parts[serial, task.subtree], task, inputs, self._tick)  # type: ignore[arg-type]
         self._share = 0.0
-        report = partial, time.perf_counter() - started, os.getpid()
+        report = partial, jit.work_clock() - started, os.getpid()
         return (report, *messages) if messages else report
 
     def _tick(self, share: float) -> None:
         self._share = share
 
 
-class _Actor(NamedTuple):
-    handle: Any
-    node: str
+class _Order(NamedTuple):
+    """A task, for the actor in this place of the schedule."""
+
+    place: int
+    task: Task
+    inputs: list[Any]
 
 
 class _ActorCall(NamedTuple):
-    place: int
-    actor: _Actor
-    inputs: list[Any]
+    order: _Order
+    seat: Seat
     messages: list[Any]
 
 
 class ActorBackend:
-    """Node i of a schedule is `nodes[i]`. The actors of a lost node hand their work to those that remain."""
+    """Each place of a schedule has a seat. While that has no actor, its tasks go to whichever other is idle."""
 
     name = "ray"
 
-    def __init__(self, session: Session, nodes: Sequence[ClusterNode]) -> None:
-        self._session, self._nodes = session, nodes
-        self._remote = ray.remote(num_cpus=0, max_concurrency=2)(CliqueActor)
-        self._actors: list[_Actor] = []
+    def __init__(self, session: Session, plan: Plan) -> None:
+        self._session, self._plan = session, plan
+        self._reservation: Reservation
+        self._seats: list[Seat] = []
         self._parts: Sequence[SubtreeJob] = ()
         self._stored: dict[int, Any] = {}
+        self._orders: deque[_Order] = deque()
         self._calls: dict[Any, _ActorCall] = {}
+        self._busy: set[Seat] = set()
         self._gauges: dict[int, Gauge] = {}
 
     @property
@@ -91,65 +95,88 @@ class ActorBackend:
         return not self._session.is_local
 
     def begin(self, nodes: Sequence[int], parts: Sequence[SubtreeJob]) -> None:
-        self._check_open()
-        for node in nodes[len(self._actors) :]:
-            self._actors.append(self._new_actor(self._nodes[node].id))
-        self._parts = parts
+        self._session.check_open()
+        self._reservation = reserve(self._session, CliqueActor, len(nodes), *_room_for(self._plan, self._session))
+        seats = self._reservation.seats
+        # Places that share a node in the schedule get actors that share one, as far as Ray's placement allows.
+        by_place = dict(zip(_grouped(nodes), _grouped([seat.node for seat in seats])))
+        self._seats, self._parts = [seats[by_place[place]] for place in range(len(nodes))], parts
 
     def start(self, actor: int, task: Task, inputs: list[list[Any]]) -> None:
-        self._check_open()
-        part, shards = self._parts[task.subtree], [shard for message in inputs for shard in message]
-        if task.subtree not in self._stored:
-            self._stored[task.subtree] = ray.put(pickle.dumps(part))
-        count = 1 if task.phase == COLLECT else len(part.inputs)
-        run = self._actors[actor].handle.run
-        returned = (run.options(num_returns=1 + count) if count else run).remote(
-            part.serial, [self._stored[task.subtree]], task, *shards
-        )
-        report, *messages = returned if count else [returned]
-        self._calls[report] = _ActorCall(actor, self._actors[actor], shards, messages)
-        self._gauges[actor] = Gauge(self._actors[actor].handle)
+        self._orders.append(_Order(actor, task, [shard for message in inputs for shard in message]))
+        self._hand_out()
 
     def wait(self) -> list[Done | Lost]:
-        self._check_open()
-        ready, _ = ray.wait(list(self._calls), timeout=WAIT_SECONDS)
-        if ready and len(self._calls) > 1:  # A look costs as much as there are calls, so it takes all that have ended.
-            ready, _ = ray.wait(list(self._calls), num_returns=len(self._calls), timeout=0)
-        return [self._outcome(report, self._calls.pop(report)) for report in ready]
+        self._session.check_open()
+        greetings, outcomes = self._reservation.greetings, []
+        if not self._calls:
+            self._reservation.is_any_starting()
+        for reference in ready_among([*greetings, *self._calls]):
+            if reference in greetings:
+                self._reservation.welcome(reference)
+            else:
+                outcomes.append(self._outcome(reference))
+        self._hand_out()
+        return outcomes
 
     def share_done(self, actor: int) -> float:
-        return self._gauges[actor].read(len(self._calls))
+        return self._gauges[actor].read(len(self._calls)) if actor in self._gauges else 0.0
+
+    def is_free(self, actor: int) -> bool:
+        return self._is_idle(self._seats[actor])
 
     def fetch(self, handle: Any) -> Message | None:
         try:
-            return ray.get(handle, timeout=_SECONDS_TO_FETCH) if self._session.is_open else None
+            with signals_held():
+                return ray.get(handle, timeout=_SECONDS_TO_FETCH) if self._session.is_open else None
         except errors.RayError:
             return None
 
     def hold(self, message: Message) -> Any:
-        self._check_open()
+        self._session.check_open()
         return ray.put(message)
 
     def end(self) -> None:
-        self._parts, self._stored = (), {}
-        if self._calls:
-            self._calls = {}
-            self.close()
+        is_cut_short = bool(self._calls or self._orders)
+        self._parts = ()
+        for held in (self._stored, self._orders, self._calls, self._busy, self._gauges):
+            held.clear()
+        if is_cut_short:
+            self._reservation.release()
+        else:
+            self._reservation.set_aside()
 
     def close(self) -> None:
-        actors, self._actors = self._actors, []
-        if self._session.is_open:
-            for actor in actors:
-                ray.kill(actor.handle)
+        give_back_idle(self._session)
 
-    def _check_open(self) -> None:
-        if not self._session.is_open:
-            raise Error("The connection to Ray has been closed.")
+    def _is_idle(self, seat: Seat) -> bool:
+        return seat.node is not None and seat not in self._busy
 
-    def _new_actor(self, node: str) -> _Actor:
-        return _Actor(self._remote.options(**self._session.options(node)).remote(), node)
+    def _hand_out(self) -> None:
+        """Send waiting tasks, oldest first, to their own actors or else to any that are idle."""
+        while self._orders and len(self._busy) + len(self._reservation.greetings) < len(self._seats):
+            order = self._orders.popleft()
+            self._send(order, next(filter(self._is_idle, itertools.chain([self._seats[order.place]], self._seats))))
 
-    def _outcome(self, report: Any, call: _ActorCall) -> Done | Lost:
+    def _send(self, order: _Order, seat: Seat) -> None:
+        self._session.check_open()
+        task, part = order.task, self._parts[order.task.subtree]
+        if task.subtree not in self._stored:
+            self._stored[task.subtree] = ray.put(pickle.dumps(part))
+        count = 1 if task.phase == COLLECT else len(part.inputs)
+        run = seat.actor.run.options(num_returns=1 + count) if count else seat.actor.run
+        if seat is not self._seats[order.place]:
+            task = task._replace(keeps=False)  # A stand-in has no memory reserved for another's tables.
+        returned = run.remote(part.serial, [self._stored[task.subtree]], task, *order.inputs)
+        report, *messages = returned if count else [returned]
+        self._calls[report] = _ActorCall(order, seat, messages)
+        self._busy.add(seat)
+        self._gauges[order.place] = Gauge(seat.actor)
+
+    def _outcome(self, report: Any) -> Done | Lost:
+        order, seat, messages = self._calls.pop(report)
+        self._busy.remove(seat)
+        del self._gauges[order.place]
         try:
             partial, seconds, process = ray.get(report)
         except errors.RayError as error:
@@ -158,25 +185,26 @@ class ActorBackend:
             if isinstance(cause, MemoryError | errors.ObjectStoreFullError | errors.OutOfDiskError):
                 raise TooLarge(f"A Ray worker ran out of memory; lower --memory. {words}") from None
             if isinstance(cause, errors.ObjectLostError):
-                gone = [shard for shard in call.inputs if shard.hex() == cause.object_ref_hex]
-                return Lost(call.place, words, gone)
+                gone = [shard for shard in order.inputs if shard.hex() == cause.object_ref_hex]
+                return Lost(order.place, words, gone)
             if not is_loss(cause):
-                raise Error(f"A Ray worker failed: {type(cause).__name__}: {words}") from error
-            self._replace(call.actor)
-            return Lost(call.place, words)
-        return Done(call.place, partial, call.messages, seconds, call.actor.node, process)
+                raise failure(cause) from error
+            self._reservation.replace(seat, list(filter(self._is_idle, self._seats)))
+            return Lost(order.place, words)
+        return Done(order.place, partial, messages, seconds, seat.node or "", process)
 
-    def _replace(self, lost: _Actor) -> None:
-        places = [place for place, actor in enumerate(self._actors) if actor is lost]
-        if not places:
-            return
-        ray.kill(lost.handle)
-        alive = [node.id for node in self._session.nodes]
-        survivors = [actor for actor in self._actors if actor.node in alive]
-        if lost.node in alive or not survivors:
-            heir = self._new_actor(lost.node if lost.node in alive else alive[0])
-        else:
-            # A new actor on another node would break that node's memory budget.
-            heir = min(survivors, key=lambda actor: sum(other is actor for other in survivors))
-        for place in places:
-            self._actors[place] = heir
+
+def _room_for(plan: Plan, session: Session) -> tuple[Room, int]:
+    """What to reserve for each actor, and the memory that its tables need. With an actor a clique, they share cores."""
+    nodes = plan.schedule.nodes
+    cores = max(_CORE_PARTS // math.ceil(len(nodes) / plan.machines.workers), 1) / _CORE_PARTS
+    # No more than a node has, which Ray would wait for in vain.
+    most = math.inf if session.is_local else max((node.memory for node in session.nodes), default=math.inf)
+    most, tables = (size / max(Counter(nodes).values()) for size in (most, plan.peak_bytes))
+    return Room(cores, int(min(tables + ACTOR_BYTES, most))), int(min(tables, most))
+
+
+def _grouped(nodes: Sequence[Hashable]) -> list[int]:
+    """The positions in a list of nodes: first those of the node that it names most often, and those of None last."""
+    counts = Counter(nodes)
+    return sorted(range(len(nodes)), key=lambda at: (nodes[at] is None, -counts[nodes[at]], str(nodes[at])))

@@ -4,16 +4,22 @@ import atexit
 import logging
 import os
 import sys
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from rayjt.forking import ProcessLock
 from rayjt.model.errors import Error, InputError
 from rayjt.runtime.machine import check_workers, usable_cores
+from rayjt.runtime.ray.caller import given_resources, ray_is_up
+
+if TYPE_CHECKING:
+    from rayjt.runtime.ray.shipping import Shipment
 
 #: Seconds to start a local Ray and load the compiled code in its workers.
 STARTUP_SECONDS = 3.0
 #: Unless told otherwise, work moves to a local Ray when it takes this long.
 WORTH_RAY_SECONDS = 10 * STARTUP_SECONDS
+#: The same for a Ray that is running already. It has only its workers to start, and may have many more cores.
+WORTH_RUNNING_RAY_SECONDS = 5.0
 
 
 class ClusterNode(NamedTuple):
@@ -31,12 +37,27 @@ def choose_target(ray: str | None, predicted_seconds: float) -> str:
         if not isinstance(ray, str):
             raise InputError(f"ray must be off, local, auto or a head node's HOST:PORT, not {ray!r}.")
         return ray
-    if "ray" in sys.modules and _callers_ray_is_up():
-        return "auto"
+    if predicted_seconds < min(WORTH_RUNNING_RAY_SECONDS, WORTH_RAY_SECONDS) or given_resources() is not None:
+        return "off"
+    return running_ray() or ("local" if predicted_seconds >= WORTH_RAY_SECONDS else "off")
+
+
+def running_ray() -> str | None:
+    """The Ray that long work uses without its being named: the caller's, or the one in RAY_ADDRESS.
+
+    A task or an actor has none. It would hold its own core while it waited for others, and so might all the rest.
+    """
+    if ray_is_up() and not (_connection is not None and _connection.is_ours and _connection.is_up()):
+        return "auto" if given_resources() is None else None
     address = os.environ.get("RAY_ADDRESS")
-    if address and not address.startswith("http"):  # A URL there names a job server, for `rayjt submit`.
-        return address
-    return "local" if predicted_seconds >= WORTH_RAY_SECONDS else "off"
+    return address if address and not address.startswith("http") else None  # A URL names a job server.
+
+
+def cores_at_hand(ray: str | None, workers: int | None) -> int:
+    """How many threads to work on. If a running Ray is to take the long work, `workers` is a count for that."""
+    if workers and ray is None and running_ray():
+        return min(workers, usable_cores())
+    return workers or usable_cores()
 
 
 class Session:
@@ -54,44 +75,35 @@ class Session:
             self._connection = _connect_to(target, workers, object_store)
             self._connection.sessions += 1
         self.is_local = self._connection.target == "local"
-        try:
-            self._runtime_env = self._connection.runtime_env(self.nodes)
-        except BaseException:
-            self.close()
-            raise
+        self.shipment = self._connection.shipment
 
     @property
     def is_open(self) -> bool:
         return self._connection is not None and self._connection.is_up()
 
+    def check_open(self) -> None:
+        if not self.is_open:
+            raise Error("Ray was shut down while rayjt was using it.")
+
     @property
     def nodes(self) -> list[ClusterNode]:
-        """The nodes that are alive now and have cores. It is an error if there are none."""
+        """The nodes that are alive now and have cores. A cluster that has scaled to zero has none."""
         import ray
 
-        if not self.is_open:
-            raise Error("The connection to Ray has been closed.")
+        self.check_open()
         offers = {node["NodeID"]: node["Resources"] for node in ray.nodes() if node["Alive"]}
-        nodes = [
+        return [
             ClusterNode(name, int(offer["CPU"]), int(offer.get("memory", 0)), int(offer.get("object_store_memory", 0)))
             for name, offer in sorted(offers.items())
             if offer.get("CPU", 0) >= 1
         ]
-        if not nodes:
-            raise Error("The Ray cluster has no live node with a core to work on.")
-        return nodes
 
     @property
     def workers(self) -> int:
-        """The number asked for, or else the cores of this machine or of the cluster."""
-        return self._asked_workers or (usable_cores() if self.is_local else sum(node.cores for node in self.nodes))
-
-    def options(self, node: str | None = None) -> dict[str, Any]:
-        """Options for every task and actor, so that it finds rayjt and, if `node` is given, runs there or fails."""
-        options: dict[str, Any] = {"runtime_env": self._runtime_env} if self._runtime_env else {}
-        if node is not None:
-            options["scheduling_strategy"] = _on_node(node)
-        return options
+        """The number asked for, or else the cores of this machine or of the cluster, and at least one."""
+        if self._asked_workers or self.is_local:
+            return self._asked_workers or usable_cores()
+        return max(sum(node.cores for node in self.nodes), 1)
 
     def close(self) -> None:
         with _lock.here():
@@ -123,15 +135,15 @@ class _Connection:
     """The connection itself: rayjt's own, or one that the caller made and keeps."""
 
     def __init__(self, target: str, workers: int | None, object_store: int | None) -> None:
-        self.is_ours = not _ray_is_up()
+        self.is_ours = not ray_is_up()
         self.target = target if self.is_ours else "auto"
         self.sessions = 0
         self._node: Any = None
-        self._runtime_env: dict[str, Any] | None = None
         self._owner = os.getpid()
         try:
             if self.is_ours:
                 self._connect(workers, object_store)
+            self.shipment = self._new_shipment()
         except BaseException:
             self.close()
             raise
@@ -154,9 +166,14 @@ class _Connection:
                 connection.reach(self.target)
             connection.connect(self.target)
 
+    def _new_shipment(self) -> "Shipment":
+        from rayjt.runtime.ray.shipping import Shipment
+
+        return Shipment(is_needed=self._node is None)
+
     def is_up(self) -> bool:
         """False once closed, or once the caller has shut Ray down."""
-        return self is _connection and _ray_is_up() and self._identity is _identity()
+        return self is _connection and ray_is_up() and self._identity == _identity()
 
     def serves(self, target: str) -> bool:
         import ray
@@ -168,14 +185,6 @@ class _Connection:
             return True
         return False
 
-    def runtime_env(self, nodes: list[ClusterNode]) -> dict[str, Any]:
-        """Empty where the nodes have rayjt already, so that the workers that Ray started ahead of time can serve."""
-        from rayjt.runtime.ray import shipping
-
-        if self._runtime_env is None:
-            self._runtime_env = {} if self._node else shipping.runtime_env_for([_on_node(node.id) for node in nodes])
-        return self._runtime_env
-
     def close(self) -> None:
         global _connection
         from rayjt.runtime.ray import connection
@@ -184,7 +193,7 @@ class _Connection:
             return
         atexit.unregister(self.close)
         try:
-            if self.is_ours and (self.is_up() or not _ray_is_up()):
+            if self.is_ours and (self.is_up() or not ray_is_up()):
                 connection.disconnect()
         finally:
             if _connection is self:
@@ -213,21 +222,7 @@ def _connect_to(target: str, workers: int | None, object_store: int | None) -> _
     return _connection
 
 
-def _ray_is_up() -> bool:
-    is_initialized = getattr(sys.modules.get("ray"), "is_initialized", None)  # Absent while Ray is being imported.
-    return is_initialized is not None and is_initialized()
-
-
-def _callers_ray_is_up() -> bool:
-    return _ray_is_up() and not (_connection is not None and _connection.is_ours and _connection.is_up())
-
-
-def _identity() -> object:
-    """An object that Ray makes anew for each connection."""
-    return sys.modules["ray"]._private.worker.global_worker.node
-
-
-def _on_node(node: str) -> Any:
-    from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
-
-    return NodeAffinitySchedulingStrategy(node, soft=False)
+def _identity() -> tuple[str, str]:
+    """Tells one connection from the next: each is a new job, if not on a new node."""
+    context = sys.modules["ray"].get_runtime_context()
+    return context.get_node_id(), context.get_job_id()

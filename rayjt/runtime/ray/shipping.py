@@ -1,51 +1,107 @@
-"""Send rayjt's source to the nodes of a cluster that lack this very version of it."""
+"""Tasks and actors that bring rayjt's source along, for nodes that lack this very version of it.
 
+The source lies in the object store, so it also reaches a node that joins later, and serves a Ray that the caller
+connected. Whatever runs before it is installed is nested, and names nothing of rayjt's, so that it travels by value.
+"""
+
+import functools
+import importlib
+import io
+import os
+import pickle
+import runpy
+import sys
+import tempfile
+import zipfile
+from collections.abc import Callable
 from typing import Any
 
-from rayjt.model.errors import Error
+from rayjt.runtime.ray.connection import import_ray
 from rayjt.runtime.source import inspector, source_package
 
-_SECONDS_TO_INSPECT = 120
-#: Ray drops a package that no job or actor names after ten minutes; tasks may need it for much longer.
-_SECONDS_TO_KEEP = 7 * 24 * 3600
+ray = import_ray()
+#: Is given the reference to the source in a list, so that Ray does not fetch it unasked, and a pickled name.
+_Loader = Callable[[list[Any], bytes], Any]
 
 
-def runtime_env_for(placements: list[Any]) -> dict[str, Any]:
-    """What work needs on the nodes that these scheduling strategies name: nothing, or rayjt."""
-    if _all_have_this_rayjt(placements, {}):
-        return {}
-    runtime_env = {"py_modules": [_upload()]}
-    if not _all_have_this_rayjt(placements, runtime_env):
-        raise Error(
-            "The Ray cluster's workers import another version of rayjt than this process does, from the folder that "
-            "the program runs in. Run it from another folder."
-        )
-    return runtime_env
+class Shipment:
+    """Serves one connection. `options` are Ray's own, for a task or an actor."""
+
+    def __init__(self, is_needed: bool) -> None:
+        self._source = [ray.put(source_package())] if is_needed else []
+        self._load = _loader(inspector() if is_needed else None)
+        self._task = ray.remote(_carrying_function(self._load))
+        self._classes: dict[type, Any] = {}
+
+    def task(self, function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
+        """What starts `function` as a task, and gives the reference to its result."""
+        task = self._task.options(name=f"rayjt.{function.__name__.strip('_')}", max_retries=0, **options)
+        return functools.partial(task.remote, self._source, pickle.dumps(function))
+
+    def actor(self, kind: type, **options: Any) -> Any:
+        """A new actor. Once it has answered `greet`, its methods are those of an instance of `kind`."""
+        if kind not in self._classes:
+            self._classes[kind] = ray.remote(_carrying_class(self._load, kind))
+        return self._classes[kind].options(**options).remote(self._source)
 
 
-def _all_have_this_rayjt(placements: list[Any], runtime_env: dict[str, Any]) -> bool:
-    """Nodes that are lost meanwhile do not count."""
-    import ray
+def _carrying_function(load: _Loader) -> Callable[..., Any]:
+    def run(source: list[Any], function: bytes, *arguments: Any) -> Any:
+        return load(source, function)(*arguments)
 
-    task = ray.remote(num_cpus=0, runtime_env=runtime_env)(inspector())
-    asked = [task.options(scheduling_strategy=placement).remote(None) for placement in placements]
-    answered, _ = ray.wait(asked, num_returns=len(asked), timeout=_SECONDS_TO_INSPECT)
-    futures = [reference.future() for reference in answered]
-    answers = [future.result() for future in futures if future.exception() is None]
-    if not answers:
-        cause = futures[0].exception() if futures else f"no worker started in {_SECONDS_TO_INSPECT} s."
-        raise Error(f"The Ray cluster could not run a task: {cause}")
-    if missing := sorted({name for _, names in answers for name in names}):
-        raise Error(f"Some nodes of the Ray cluster lack {', '.join(missing)}. Install rayjt on every node.")
-    return all(is_same for is_same, _ in answers)
+    return run
 
 
-def _upload() -> str:
-    from ray._private.runtime_env import packaging
+def _carrying_class(load: _Loader, kind: type) -> type:
+    name = pickle.dumps(kind)
 
-    name, content = source_package()
-    uri = f"gcs://{name}"
-    packaging.pin_runtime_env_uri(uri, expiration_s=_SECONDS_TO_KEEP)
-    if not packaging.package_exists(uri):
-        packaging.upload_package_to_gcs(uri, content)
-    return uri
+    def start(self: Any, source: list[Any]) -> None:
+        self.source, self.instance = source, None
+
+    def greet(self: Any) -> str:
+        """Get ready, and tell the node's id. An error in a constructor would look like the loss of the actor."""
+        self.instance = self.instance or load(self.source, name)()
+        return ray.get_runtime_context().get_node_id()
+
+    def forwarding(method: str) -> Callable[..., Any]:
+        def forward(self: Any, *arguments: Any) -> Any:
+            return getattr(self.instance, method)(*arguments)
+
+        return forward
+
+    methods = {method: forwarding(method) for method in vars(kind) if not method.startswith("_")}
+    return type(kind.__name__, (), {"__init__": start, "greet": greet, **methods})
+
+
+def _loader(inspect: Callable[[list[str] | None], tuple[bool, list[str]]] | None) -> _Loader:
+    def unpack(name: str, content: bytes) -> str:
+        """Into the node's cache, which the source itself is asked for."""
+        with zipfile.ZipFile(io.BytesIO(content)) as bundle, tempfile.TemporaryDirectory() as scratch:
+            root = runpy.run_path(bundle.extract("rayjt/jit/cache.py", scratch))["cache_root"]()
+            folder = os.path.join(root, name.removesuffix(".zip"))
+            if inspect and inspect([folder])[0]:
+                return folder
+            with tempfile.TemporaryDirectory(dir=root) as draft:
+                bundle.extractall(draft)
+                for parent, _, files in os.walk(draft):  # File by file, as other workers may be doing the same.
+                    target = os.path.join(folder, os.path.relpath(parent, draft))
+                    os.makedirs(target, exist_ok=True)
+                    for file in files:
+                        os.replace(os.path.join(parent, file), os.path.join(target, file))
+        return folder
+
+    def load(source: list[Any], name: bytes) -> Any:
+        nonlocal inspect
+        if inspect:
+            is_same, missing = inspect(None)
+            if missing:
+                raise ImportError(f"it lacks {', '.join(missing)}")
+            if not is_same:
+                sys.path.insert(0, unpack(*ray.get(source[0])))
+                importlib.invalidate_caches()
+                for module in [module for module in sys.modules if module.partition(".")[0] == "rayjt"]:
+                    del sys.modules[module]
+            inspect = None
+        return pickle.loads(name)
+
+    return load

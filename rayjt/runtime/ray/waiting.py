@@ -1,0 +1,68 @@
+"""Waiting for Ray: for results, a moment at a time, and for room in a cluster, with a word and a limit."""
+
+import logging
+import math
+import os
+import time
+from collections.abc import Sequence
+from typing import Any
+
+from rayjt.jit.safety import signals_held
+from rayjt.model.errors import Error, InputError
+from rayjt.report.text import duration
+from rayjt.runtime.ray.connection import import_ray
+from rayjt.runtime.scheduler import WAIT_SECONDS
+
+ray = import_ray()
+#: Enough for an autoscaler to start a cloud machine.
+_LONGEST_WAIT_SECONDS = 600.0
+#: Even an idle cluster may take this long to grant what it has.
+_UNREMARKED_SECONDS = 2.0
+
+
+def ready_among(references: Sequence[Any]) -> list[Any]:
+    """Those whose values exist, after waiting a moment at most for the first."""
+    with signals_held():  # Ray would put an error of its own in place of whatever a signal's handler raises.
+        ready, _ = ray.wait(list(references), timeout=WAIT_SECONDS)
+        if ready and len(references) > 1:  # A look costs as much as there are references, so it takes all that it can.
+            ready, _ = ray.wait(list(references), num_returns=len(references), timeout=0)
+    return ready
+
+
+class WaitForRoom:
+    """A spell in which the cluster has no room for even one worker. `wanted` is what one needs, such as "a core"."""
+
+    def __init__(self, wanted: str) -> None:
+        self._wanted, self._limit = wanted, _longest_wait()
+        self._started: float | None = None
+        self._has_spoken = False
+
+    def go_on(self) -> None:
+        """Call while there is no room. It says so once, and raises if the spell has lasted too long."""
+        self._started = self._started or time.monotonic()
+        waited = time.monotonic() - self._started
+        if waited < _UNREMARKED_SECONDS:
+            return
+        if waited > self._limit:
+            raise Error(
+                f"The Ray cluster did not have {self._wanted} free within {duration(self._limit)}. "
+                "Set RAYJT_WAIT_SECONDS to wait for longer, or use --ray off to work in this process."
+            )
+        if not self._has_spoken:
+            self._has_spoken = True
+            limit = f", for up to {duration(self._limit)}" if self._limit < math.inf else ""
+            logging.getLogger("rayjt").warning("Waiting for the Ray cluster to have %s free%s.", self._wanted, limit)
+
+    def end(self) -> None:
+        self._started, self._has_spoken = None, False
+
+
+def _longest_wait() -> float:
+    text = os.environ.get("RAYJT_WAIT_SECONDS") or str(_LONGEST_WAIT_SECONDS)
+    try:
+        seconds = float(text)
+    except ValueError:
+        seconds = math.nan
+    if not seconds >= 0:
+        raise InputError(f"RAYJT_WAIT_SECONDS must be a number of seconds, or inf, not {text!r}.")
+    return seconds

@@ -1,0 +1,179 @@
+"""rayjt beside other work, on a real cluster of three one-core nodes."""
+
+import contextlib
+import itertools
+import logging
+import signal
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import rayjt
+from rayjt.runtime.pool import Pool
+from rayjt.runtime.ray import reservation, session, waiting
+from rayjt.runtime.ray.waiting import ray
+from tests.clusters import wait_until
+
+MODEL, ACTOR = "example:grid-16", "ray::CliqueActor"
+
+
+@pytest.fixture
+def cluster(three_nodes):
+    wait_until(lambda: free("CPU") == 3)
+    return three_nodes
+
+
+@pytest.fixture(scope="module")
+def log_z():
+    return pytest.approx(rayjt.Calibrator(rayjt.load(MODEL), ray="off").calibrate().log_evidence, abs=1e-9)
+
+
+@pytest.fixture
+def endless(tmp_path):
+    """A command that is planned at once and works for many minutes: one clique of seven large variables."""
+    random = np.random.default_rng(0)
+    pairs = [(list(pair), 1 + random.random((90, 90))) for pair in itertools.combinations("abcdefg", 2)]
+    rayjt.save(rayjt.Model.markov(dict.fromkeys("abcdefg", 90), pairs), tmp_path / "clique.rjt")
+    options = "--memory=50MB", "--effort=0", "--max-hours=1e6"
+    return [sys.executable, "-m", "rayjt", "calibrate", str(tmp_path / "clique.rjt"), *options]
+
+
+def free(resource):
+    return ray.available_resources().get(resource, 0)
+
+
+def calibrate(**options):
+    with rayjt.Calibrator(rayjt.load(MODEL), **options) as calibrator:
+        return calibrator.calibrate()
+
+
+def square_on_a_pool(**options):
+    with Pool(**options) as pool:
+        return list(pool.map(lambda _, number: number**2, None, [2, 3]))
+
+
+@contextlib.contextmanager
+def held_by_others(*bundles):
+    group = ray.util.placement_group(list(bundles))
+    try:
+        assert group.wait(120)
+        yield
+    finally:
+        ray.util.remove_placement_group(group)
+
+
+def test_inside_the_users_tasks_work_stays_on_the_cores_given(cluster):
+    def work():
+        import pyarrow as pa
+
+        from rayjt.runtime.machine import usable_memory
+
+        session.WORTH_RAY_SECONDS, before = 0.0, session.WORTH_RAY_SECONDS  # All work is long.
+        try:
+            scored = rayjt.Calibrator(rayjt.load("example:asia")).predict(pa.table({"xray": ["yes"]}), query=["lung"])
+            learned = rayjt.learn(np.random.default_rng(0).normal(size=(50, 3)), seed=0).diagnostics
+        finally:
+            session.WORTH_RAY_SECONDS = before
+        return round(scored["P(lung=yes)"][0].as_py(), 4), learned["engine"], learned["workers"], usable_memory()
+
+    task = ray.remote(num_cpus=1, memory=10**9)(work)
+    with held_by_others({"CPU": 1}, {"CPU": 1}):
+        assert ray.get(task.remote(), timeout=600) == (0.4887, "in-process", 1, 7 * 10**8)
+
+
+def test_a_ray_that_was_not_named_serves_only_long_work(cluster, log_z, monkeypatch):
+    monkeypatch.setenv("RAY_ADDRESS", cluster.address)
+    short = calibrate()
+    monkeypatch.setattr(session, "WORTH_RUNNING_RAY_SECONDS", 1e-3)
+    with rayjt.Calibrator(rayjt.load(MODEL)) as calibrator:
+        long = calibrator.calibrate()
+        nearly_all = dict.fromkeys(
+            calibrator.model.variables[3:], calibrator.model.states[calibrator.model.variables[0]][0]
+        )
+        assert calibrator.calibrate(nearly_all).run.engine == "in-process"
+    assert (short.run.engine, long.run.engine) == ("in-process", "ray")
+    assert len({span.node for span in long.run.timeline}) > 1
+    assert short.log_evidence == log_z and long.log_evidence == log_z
+
+
+def test_cores_and_memory_are_reserved_while_in_use_and_then_given_back(cluster, log_z, monkeypatch):
+    everything, seen = free("memory"), []
+
+    def look(stage, done, total):
+        if stage != "search" and not seen:
+            wait_until(lambda: free("CPU") == 1)
+            seen.append(everything - free("memory"))
+
+    monkeypatch.setattr(reservation, "IDLE_SECONDS", 0.1)
+    with rayjt.Calibrator(rayjt.load(MODEL), ray=cluster.address, workers=2, progress=look) as calibrator:
+        assert calibrator.calibrate().log_evidence == log_z
+        assert calibrator.plan().summary()["peak_bytes"] <= seen[0] < everything / 10
+        wait_until(lambda: (free("CPU"), free("memory")) == (3, everything))
+        assert calibrator.calibrate().log_evidence == log_z
+
+
+def test_the_default_budget_is_a_share_of_what_others_leave(cluster):
+    def budget():
+        with rayjt.Calibrator(rayjt.load("example:asia"), ray=cluster.address) as calibrator:
+            return calibrator._pipeline.engine.workers.machines.memory
+
+    assert budget() == pytest.approx(0.7 * 2e9, rel=0.01)
+    with held_by_others(*[{"memory": 1.5e9}] * 3):
+        wait_until(lambda: free("memory") < 2e9)
+        assert budget() == pytest.approx(0.7 * 0.5e9, rel=0.01)
+
+
+def test_on_a_full_cluster_work_says_that_it_waits_and_gives_up_in_time(cluster, log_z, monkeypatch, caplog):
+    monkeypatch.setattr(waiting, "_UNREMARKED_SECONDS", 0.1)
+    with ThreadPoolExecutor() as threads, held_by_others({"CPU": 1}, {"CPU": 1}):
+        with held_by_others({"CPU": 1}):
+            wait_until(lambda: not free("CPU"))
+            monkeypatch.setenv("RAYJT_WAIT_SECONDS", "0")
+            for work in (calibrate, square_on_a_pool):
+                with pytest.raises(rayjt.Error, match=r"did not have a core.* free within.*RAYJT_WAIT_SECONDS"):
+                    work(ray=cluster.address)
+            monkeypatch.delenv("RAYJT_WAIT_SECONDS")
+            posterior, squares = (threads.submit(work, ray=cluster.address) for work in (calibrate, square_on_a_pool))
+            wait_until(lambda: caplog.text.count("Waiting for the Ray cluster") == 2)
+        assert posterior.result().log_evidence == log_z and squares.result() == [4, 9]
+    assert "for up to 10 min" in caplog.text
+
+
+@pytest.mark.parametrize("text", ["soon", "-1", "nan"])
+def test_a_wait_that_is_no_time_is_refused(text, monkeypatch):
+    monkeypatch.setenv("RAYJT_WAIT_SECONDS", text)
+    with pytest.raises(rayjt.InputError, match="RAYJT_WAIT_SECONDS must be"):
+        waiting.WaitForRoom("a core")
+
+
+def test_two_jobs_share_the_cores_and_a_command_is_tidy_about_losses_and_sigterm(cluster, endless, log_z, caplog):
+    def reserved_nodes():
+        groups = [group for group in ray.util.placement_group_table().values() if group["state"] == "CREATED"]
+        return {group["bundles_to_node_id"][0] for group in groups}
+
+    def has_two_actors(nodes):
+        return len(nodes) == 2 and nodes <= {cluster.head, *cluster.workers} and len(cluster.titled(ACTOR)) == 2
+
+    def count_actors(stage, done, total):
+        counts.append(len(cluster.titled(ACTOR)))
+
+    caplog.set_level(logging.INFO, "rayjt")
+    command, counts = [*endless, "--workers=2", "--ray", cluster.address], []
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as other:
+        try:
+            wait_until(lambda: has_two_actors(reserved_nodes()))
+            taken = reserved_nodes()
+            posterior = calibrate(ray=cluster.address, workers=2, progress=count_actors)
+            assert posterior.log_evidence == log_z and max(counts) == 3
+            assert not {span.node for span in posterior.run.timeline} & taken
+            assert "room for 1 of 2 workers" in caplog.text
+            cluster.kill_node(min(taken - {cluster.head}))
+            wait_until(lambda: has_two_actors(reserved_nodes()))
+        finally:
+            other.send_signal(signal.SIGTERM)
+        said = [line for line in other.stdout.read().splitlines() if not line.startswith("Compiling")]
+    assert (other.returncode, said) == (143, ["Terminated."])
+    wait_until(lambda: free("CPU") == 2)
