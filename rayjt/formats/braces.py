@@ -8,6 +8,7 @@ from rayjt.formats.source import Malformed, excerpt, line_at
 
 _HEADER = re.compile(r"([^{};=]*+)(.?)", re.DOTALL)
 _VALUE = re.compile(r"((?:[^{};=]++|==|(?<=[<>!])=)*+)(.?)", re.DOTALL)
+_PLAIN_ATTRIBUTE = re.compile(r"\s*+(\w++) *+=([^{};=()]*+(?:\([^{};=()]{0,200}+\) *+)?);")
 _ONCE = {"states", "parents", "data", "probs", "functable", "namestates", "probabilities", "resultingstates"}
 
 
@@ -52,6 +53,7 @@ def parse(text: str) -> Block:
     open_blocks = [Block("", 0, {}, [])]
     position = 0
     while True:
+        position = _plain_attributes(text, open_blocks[-1], position)
         statement = _HEADER.match(text, position)
         assert statement
         header, mark = statement.groups()
@@ -71,6 +73,14 @@ def parse(text: str) -> Block:
             open_blocks.pop()
             if not open_blocks:
                 raise Malformed("This } closes no block.", line_at(text, position - 1))
+
+
+def _plain_attributes(text: str, block: Block, place: int) -> int:
+    """Add the attributes from here on that need no checks, which most do not. Gives the place after them."""
+    values = block.values
+    while (match := _PLAIN_ATTRIBUTE.match(text, place)) and (name := match[1].lower()) not in values:
+        values[name], place = Value(match[2], place), match.end()
+    return place
 
 
 def _attribute(text: str, block: Block, header: str, place: int, start: int) -> tuple[int, str]:

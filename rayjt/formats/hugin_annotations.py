@@ -9,6 +9,8 @@ from rayjt.model.annotations import Annotations, Pair
 
 
 def add_node(annotations: AnnotationBuilder, variable: str, node: Block) -> None:
+    if len(node.values) == 1:  # Only its states.
+        return
     annotations.describe(variable, *_texts(node))
     annotations.place(variable, node.words("position"))
     if "hr_state_0" in node.values and any(node.prose(name) for name in node.values if name.startswith("hr_state_")):

@@ -1,7 +1,6 @@
 """XML with line numbers and without entities."""
 
 import re
-from typing import NamedTuple
 from xml.parsers import expat
 
 from rayjt.formats.source import Malformed
@@ -16,14 +15,23 @@ _BY_AGRUM = re.compile(rb"<PROPERTY>software aGrUM|<!-- This network was created
 _ENDS_EARLY = (expat.errors.XML_ERROR_NO_ELEMENTS, expat.errors.XML_ERROR_UNCLOSED_TOKEN)
 
 
-class Element(NamedTuple):
-    """Tags and attribute names are lower case, without their namespace."""
+class Element:
+    """Tags are lower case, without their namespace. An attribute is asked for in lower case too."""
 
-    tag: str
-    line: int
-    attributes: dict[str, str]
-    children: list["Element"]
-    pieces: list[str]
+    __slots__ = ("_attributes", "children", "line", "pieces", "tag")
+
+    def __init__(self, tag: str, line: int, attributes: dict[str, str]) -> None:
+        self.tag, self.line, self._attributes = tag, line, attributes
+        self.children: list[Element] = []
+        self.pieces: list[str] = []
+
+    def attribute(self, name: str) -> str | None:
+        if name in self._attributes:
+            return self._attributes[name]
+        for written, value in self._attributes.items():
+            if written.lower() == name:
+                return value
+        return None
 
     @property
     def text(self) -> str:
@@ -61,11 +69,10 @@ def _parse(data: bytes) -> Element:
     if declaration := _DECLARATION.match(data):
         data = declaration[2].lower() + declaration[1] + data[declaration.end() :]
     parser = expat.ParserCreate()
-    open_elements = [Element("", 0, {}, [], [])]
+    open_elements = [Element("", 0, {})]
 
     def start(tag: str, attributes: dict[str, str]) -> None:
-        named = {name.lower(): value for name, value in attributes.items()}
-        element = Element(tag.rpartition(":")[2].lower(), parser.CurrentLineNumber, named, [], [])
+        element = Element(tag.rpartition(":")[2].lower(), parser.CurrentLineNumber, attributes)
         open_elements[-1].children.append(element)
         open_elements.append(element)
 

@@ -26,13 +26,15 @@ def unquote(text: str, pattern: re.Pattern[str]) -> str:
     """Make words of the quotations that `pattern` matches, and drop its other matches. Lines stay put."""
 
     def plain(match: re.Match[str]) -> str:
-        line_ends = "\n" * match[0].count("\n")
-        if match["quoted"] is None:
+        whole, label, closed = match.group(0, "quoted", "closed")
+        line_ends = "\n" * whole.count("\n") if "\n" in whole else ""
+        if label is None:
             return f" {line_ends}"
-        if not match["closed"]:
+        if not closed:
             raise Malformed("A quotation is not closed. Is the file truncated?", line_at(text, match.start()))
-        label = match["quoted"]
-        word = label if _BARE.fullmatch(label) else '"' + label.encode(errors="surrogateescape").hex()
+        word = (
+            label if label.isalnum() or _BARE.fullmatch(label) else '"' + label.encode(errors="surrogateescape").hex()
+        )
         return f" {word} {line_ends}"
 
     return pattern.sub(plain, text)

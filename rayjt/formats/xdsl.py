@@ -34,10 +34,10 @@ def read(data: bytes) -> Model:
     if root.tag != "smile":
         raise Malformed(f"A GeNIe file starts with <smile>, not <{root.tag}>.", root.line)
     nodes = root.one("nodes").children
-    if dynamic := root.all("dynamic") or [node for node in nodes if "dynamic" in node.attributes]:
+    if dynamic := root.all("dynamic") or [node for node in nodes if node.attribute("dynamic") is not None]:
         raise unsupported("dynamic models", "This network has time slices", dynamic[0].line)
     network = NetworkBuilder()
-    network.name = root.attributes.get("id", "")
+    network.name = root.attribute("id") or ""
     names = {_id(node): _add_variable(network, node) for node in nodes}
     xdsl_annotations.add_extensions(network.annotations, root, names)
     has_blanks, agrum = " " in "".join(names), _agrum_version(data)
@@ -70,9 +70,9 @@ def _agrum_version(data: bytes) -> tuple[int, ...]:
 
 
 def _id(element: markup.Element) -> str:
-    if "id" not in element.attributes:
+    if (identifier := element.attribute("id")) is None:
         raise Malformed(f"<{element.tag}> has no id.", element.line)
-    return element.attributes["id"]
+    return identifier
 
 
 def _add_variable(network: NetworkBuilder, node: markup.Element) -> str:
@@ -81,10 +81,10 @@ def _add_variable(network: NetworkBuilder, node: markup.Element) -> str:
         raise unsupported(refused, f"{_id(node)!r} is a <{node.tag}> node", node.line)
     listed = node.all("state")
     name, states = _id(node), list(map(_id, listed))
-    if any("label" in state.attributes for state in listed):
+    if any(state.attribute("label") for state in listed):
         network.annotations.passed_over.add(STATE_TEXTS)
     for kept in node.all("property"):
-        if kept.attributes.get("id") == spelling.TRUE_LABELS:
+        if kept.attribute("id") == spelling.TRUE_LABELS:
             try:
                 name, states = spelling.restore(name, states, json.loads(kept.text))
             except (ValueError, TypeError, AttributeError, RecursionError):

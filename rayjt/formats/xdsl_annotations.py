@@ -19,12 +19,12 @@ def add_extensions(annotations: AnnotationBuilder, root: Element, variables: Map
     """`variables` leads from a node's id to its variable."""
     for genie in (genie for extensions in root.all("extensions") for genie in extensions.all("genie")):
         comments = "\n".join(_unescaped(comment.text) for comment in genie.all("comment"))
-        annotations.describe_network(_unescaped(genie.attributes.get("name", "")), comments)
+        annotations.describe_network(_unescaped(genie.attribute("name") or ""), comments)
         for node in _nodes(annotations, genie):
-            if (written := node.attributes.get("id", "")) in variables:
+            if (written := node.attribute("id") or "") in variables:
                 _add_node(annotations, variables[written], node)
         # Rows that `extensions` made up are nobody's layout.
-        if genie.attributes.get("app") == "rayjt" and annotations.positions == _in_rows(variables.values(), 0):
+        if genie.attribute("app") == "rayjt" and annotations.positions == _in_rows(variables.values(), 0):
             annotations.positions, annotations.sizes = {}, {}
 
 

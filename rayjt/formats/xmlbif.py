@@ -26,7 +26,7 @@ def read(data: bytes) -> Model:
     )
     for variable in body.all("variable"):
         name = variable.one("name").text
-        kinds = {kind.lower() for kind in (variable.attributes.get("type", "nature"), *variable.words("type"))}
+        kinds = {kind.lower() for kind in (variable.attribute("type") or "nature", *variable.words("type"))}
         if kind := next(iter(kinds - {"nature", "chance", "discrete"}), None):
             refused = "decision models" if kind in ("decision", "utility") else f"{kind} variables"
             raise unsupported(refused, f"{name!r} is a {kind} node", variable.line)
@@ -37,7 +37,7 @@ def read(data: bytes) -> Model:
         network.annotations.describe(name, properties.get("label", ""), properties.get("description", ""))
         network.annotations.place(name, coordinates(properties.get("position", "")))
     # Version 0.2 lists a table with the child slowest. It has no VERSION, and some writers of 0.3 keep its tags.
-    may_be_old = root.attributes.get("version", "0.2").strip() < "0.3"
+    may_be_old = (root.attribute("version") or "0.2").strip() < "0.3"
     for definition in body.all("definition", "probability"):
         _add_table(network, definition, child_slowest=may_be_old and definition.tag == "probability")
     return network.build()

@@ -10,6 +10,8 @@ _ARROW_GAP = 24
 _ASPECTS, _PAGE_ASPECT = (1, 1.4, 0.7, 2), 1.4
 #: Stretching parts this share of the boxes from all others. It parts the rest too, if that takes only so much more.
 _PARTED_SHARE, _WORTH_MORE = 0.5, 1.35
+#: A picture of so few boxes has room to spare.
+_FEW_BOXES = 20
 #: Positions that would make the picture over this many times the area of its boxes are not worth following.
 _SPARSEST = 30
 
@@ -33,7 +35,8 @@ def _stretch(width: float, heights: np.ndarray, positions: np.ndarray) -> float:
         parting[box] = 0
         needs[box] = parting.max()
     most = np.quantile(needs, _PARTED_SHARE, method="higher")
-    return float(needs.max() if needs.max() <= most * _WORTH_MORE else most)
+    worth = _WORTH_MORE if len(heights) > _FEW_BOXES else 2 * _WORTH_MORE
+    return float(needs.max() if needs.max() <= most * worth else most)
 
 
 def _pushed_down(width: float, heights: np.ndarray, centres: np.ndarray) -> np.ndarray:
