@@ -71,7 +71,8 @@ def read(data: bytes) -> Model:
             _add_variable(network, declared, block)
         else:
             network.name = " ".join(labels(block["network"]))
-            network.annotations.describe_network(*_texts(_properties(block["about"])))
+            if block["about"].strip():
+                network.annotations.describe_network(*_texts(_properties(block["about"])))
     for block in families:
         _add_table(network, declared, block)
     return network.build()
@@ -122,7 +123,8 @@ def _add_variable(network: NetworkBuilder, declared: Declared, block: re.Match[s
             network.findings.append(variable)
         if "label" in properties or "description" in properties:
             network.annotations.describe(variable, *_texts(properties))
-        network.annotations.place(variable, coordinates(properties.get("position", "")))
+        if "position" in properties:
+            network.annotations.place(variable, coordinates(properties["position"]))
     declared[written] = variable, spelled
     network.add_variable(variable, states, block.start())
 

@@ -1,7 +1,8 @@
 """The labels, descriptions and positions in a Hugin file, where y runs upwards and all nodes have one size."""
 
 from collections.abc import Iterable, Mapping
-from statistics import median
+
+import numpy as np
 
 from rayjt.formats.annotations import STATE_TEXTS, AnnotationBuilder, field_text, pair, quoted_fields
 from rayjt.formats.braces import Block
@@ -33,7 +34,7 @@ class Attributes:
 
     def of_net(self) -> str:
         held = self._annotations
-        size = [("node_size", _integers(map(median, zip(*held.sizes.values()))))] if held.sizes else []
+        size = [("node_size", _integers(np.median(list(held.sizes.values()), axis=0)))] if held.sizes else []
         return _lines([*size, *quoted_fields(label=held.title, HR_Desc=held.description)])
 
     def of_node(self, variable: str, is_renamed: bool) -> str:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rayjt.formats.atomic import AnyPath
 from rayjt.inference.joint_table import Joint
@@ -11,7 +11,6 @@ from rayjt.inference.pipeline import Pipeline
 from rayjt.inference.plan_report import PlanReport
 from rayjt.inference.posterior import Posterior
 from rayjt.inference.predict.request import Request
-from rayjt.inference.predict.summary import Summary
 from rayjt.inference.queries.counts import expected_counts
 from rayjt.inference.queries.explain import Analysis
 from rayjt.inference.queries.joint import joint
@@ -21,6 +20,9 @@ from rayjt.inference.queries.sample import Samples, draw_all, draw_batches
 from rayjt.model.evidence import Evidence
 from rayjt.model.factors import Factor
 from rayjt.model.network import Model, Table
+
+if TYPE_CHECKING:
+    from rayjt.inference.predict.summary import Summary
 
 
 class Calibrator:
@@ -192,7 +194,7 @@ class Calibrator:
         *,
         most_probable: bool = False,
         unknown: str = "error",
-    ) -> Summary:
+    ) -> "Summary":
         """`predict` from file to file, in bounded memory. `encoding` is that of text, and `sheet` is a workbook's.
 
         It returns what `validate` does.
@@ -219,7 +221,7 @@ class Calibrator:
         unknown: str = "error",
         encoding: str | None = None,
         sheet: str | None = None,
-    ) -> Summary:
+    ) -> "Summary":
         """How well each queried variable's own column is predicted from the others, in a frame or a file of any length.
 
         >>> import pyarrow

@@ -333,9 +333,9 @@ class Model:
         for factor in factors:
             variables, given = (factor.variables, factor.gate) if isinstance(factor, GateFactor) else factor
             names = _names(variables)
-            if isinstance(given, Deterministic):
-                functions.append(len(table_start) - 1)
-            if isinstance(given, Rule):
+            if type(given) is not np.ndarray and isinstance(given, Rule):  # A test against an abstract class is slow.
+                if isinstance(given, Deterministic):
+                    functions.append(len(table_start) - 1)
                 given = self._spelt_out(names, given)
             entries = self._entries(names, given)
             if isinstance(given, NoisyMax):

@@ -21,12 +21,14 @@ GAP, _LAYER_GAP, _ROW_GAP = 18, 40, 14
 _FLATTEST = 0.04
 #: The width over the height to aim for, and the boxes that a row may hold in any case.
 _ASPECT, _SHORT_ROW = 2.4, 7
+#: A picture is at most this many times as wide as its fullest layer.
+_LEEWAY = 1.5
 #: A graph this many times as high as wide is folded, if it is higher than the second number.
 _TOO_NARROW, _TOO_HIGH = 3, 2500
 #: The layers that make edges shortest take cubic time to find: 0.03 s for 600 edges, and a minute for 4,000.
 _MOST_EDGES_TO_SHORTEN = 700
-#: An edge needs a bend in each layer that it passes. Past this many for each edge, the longest are drawn straight.
-_BENDS_AN_EDGE = 12
+#: An edge needs a bend in each layer that it passes. Past this many for each box, the longest edges are drawn straight.
+_BENDS_A_BOX = 20
 
 
 class Layout(NamedTuple):
@@ -83,7 +85,7 @@ def _without_longest(count: int, edges: Sequence[Edge]) -> Sequence[Edge]:
         depths[vertex] = max((depths[parent] + 1 for parent in parents[vertex]), default=0)
     bends = np.array([depths[child] - depths[parent] - 1 for parent, child in edges], int)
     shortest = np.argsort(bends, kind="stable")
-    return [edges[at] for at in np.sort(shortest[bends[shortest].cumsum() <= _BENDS_AN_EDGE * len(edges)])]
+    return [edges[at] for at in np.sort(shortest[bends[shortest].cumsum() <= _BENDS_A_BOX * count])]
 
 
 def _component(
@@ -96,7 +98,8 @@ def _component(
     layers = [sorted(by_height[y]) for y in sorted(by_height)]
     box_heights = {spot: float(heights[linked[spot]]) for spot, _ in spots if spot < len(linked)}
     area = (width + GAP) * sum(height + _LAYER_GAP for height in box_heights.values())
-    row_length = max(_SHORT_ROW, round(math.sqrt(_ASPECT * area) / (width + GAP)))
+    widest = max(sum(_room(spot, box_heights, width) for _, spot in layer) for layer in layers)
+    row_length = max(_SHORT_ROW, round(min(math.sqrt(_ASPECT * area), _LEEWAY * widest) / (width + GAP)))
     left, right = min(x for _, (x, _) in spots), max(x for _, (x, _) in spots)
     squeeze = min(1, (row_length - 1) * (width + GAP) / (right - left or 1))
     wanted = [[((x - left) * squeeze + (width + GAP) / 2, spot) for x, spot in layer] for layer in layers]
@@ -129,11 +132,15 @@ def _layer(wanted: list[tuple[float, int]], heights: dict[int, float], width: fl
     top = 0.0
     for row in [boxes[first::count] for first in range(count)] if count > 1 else [wanted]:
         bottom = top + max(heights.get(spot, 0) for _, spot in row)
-        room = np.array([width + GAP if spot in heights else GAP / 3 for _, spot in row])
+        room = np.array([_room(spot, heights, width) for _, spot in row])
         for x, (_, spot) in zip(_spread(np.array([x for x, _ in row]), room, row_length * (width + GAP)).tolist(), row):
             points[spot] = [(x, (top + bottom) / 2)] if spot in heights else [(x, top), (x, bottom)]
         top = bottom + _ROW_GAP
     return _Layer(points, top - _ROW_GAP)
+
+
+def _room(spot: int, heights: dict[int, float], width: float) -> float:
+    return width + GAP if spot in heights else GAP / 3
 
 
 def _spread(wanted: np.ndarray, room: np.ndarray, breadth: float) -> np.ndarray:

@@ -22,6 +22,8 @@ class Prediction:
     """A request, matched to a table's header. It can be pickled, and used from many threads."""
 
     def __init__(self, model: Model, names: Sequence[str], request: Request, source: str) -> None:
+        if request.unknown not in ("error", "unobserved"):
+            raise InputError(f"unknown must be 'error' or 'unobserved', not {request.unknown!r}.")
         columns = match_columns(model, names, request.query, request.keep, source)
         if request.validates and not columns.outcomes:
             raise InputError(f"{source} has no outcome to compare with. Query a variable that has a column there.")
