@@ -54,6 +54,7 @@ def mpe(
         with engine.calibrator(model, progress) as calibrator:
             explanation = calibrator.mpe(evidence, variables or None, top=top, seconds=seconds, checkpoint=checkpoint)
     record, assignment = explanation.to_dict(), explanation.assignment
+    record |= model.annotations.for_records()
     if chosen == "json":
         write_json(output, record)
     elif chosen == "csv" and top > 1:
@@ -66,7 +67,7 @@ def mpe(
         positions = [states.index(assignment[variable]) for variable, states in model.states.items()]
         write_lines(output, ["MPE", " ".join(map(str, [len(positions), *positions]))])
     else:
-        write_lines(output, terminal.explanation_lines(record | model.annotations.to_dict(), evidence, model.directed))
+        write_lines(output, terminal.explanation_lines(record, evidence, model.directed))
     if not explanation.optimal:
         if chosen != "table" or output is not None:  # A table on the screen has said so already.
             logging.getLogger("rayjt").warning(terminal.unproved(record))

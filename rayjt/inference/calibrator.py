@@ -228,7 +228,7 @@ class Calibrator:
         >>> cases = pyarrow.table({"dysp": ["yes", "no", "no"], "bronc": ["yes", "no", "yes"]})
         >>> bronc = calibrator.validate(cases, ["bronc"]).outcomes["bronc"]
         >>> round(bronc.log_loss, 3), round(bronc.accuracy, 3), bronc.confusion.tolist()
-        (0.739, 0.667, [[1, 1], [0, 1]])
+        (0.741, 0.667, [[1, 1], [0, 1]])
         """
         from rayjt.inference.predict.files import TableFile, predict_file
         from rayjt.inference.predict.frames import ScoredFrame

@@ -64,8 +64,10 @@ def as_names(given: Iterable[str], what: str) -> Iterable[str]:
 def distinct_numbers(model: Model, variables: Iterable[str], what: str) -> tuple[int, ...]:
     """The positions of variables that a user has listed, each once."""
     numbers: dict[int, None] = {}
-    for variable in as_names(variables, what):
-        number = model.index[model.variable(variable)]
+    index = model.index
+    for variable in variables if type(variables) is list else as_names(variables, what):
+        # The usual name needs no call, which a small joint would notice.
+        number = index[variable] if type(variable) is str and variable in index else model.number(variable)
         if number in numbers:
             raise InputError(f"{what} names {variable!r} twice.")
         numbers[number] = None

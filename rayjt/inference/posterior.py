@@ -188,9 +188,8 @@ class Posterior(Mapping[str, dict[str, float]]):
         """
         run = {name: value for name, value in vars(self.run).items() if name != "timeline"}
         known = {"model": self.model.name, "directed": self.model.directed, "evidence": self.evidence}
-        record = known | {"log_evidence": self.log_evidence, "marginals": dict(self), "run": run}
-        display_names = self.model.annotations.display_names
-        return record | {"display_names": dict(display_names)} if display_names else record
+        found = {"log_evidence": self.log_evidence, "marginals": dict(self), "run": run}
+        return known | found | self.model.annotations.for_records()
 
     def to_frame(self, library: str = "pandas") -> Any:
         """A data frame of "pandas", "polars" or "pyarrow", with a row for each state of each variable.

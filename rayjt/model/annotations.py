@@ -44,6 +44,10 @@ class Annotations:
         held = {name: value for name in _PARTS if (value := getattr(self, name))}
         return {name: value if isinstance(value, str) else dict(value) for name, value in held.items()}
 
+    def for_records(self) -> dict[str, Any]:
+        """What a result adds to its plain values, so that its views can show display names."""
+        return {"display_names": dict(self.display_names)} if self.display_names else {}
+
     def updated(self, given: Mapping[str, Any], variable_of: Callable[[str], str]) -> "Annotations":
         """These with a user's additions, checked. None takes one away."""
         parts = self.to_dict()

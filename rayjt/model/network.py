@@ -210,10 +210,8 @@ class Model:
         raise InputError(f"Unknown variable {name!r}. {suggest(name, known)}")
 
     def number(self, variable: str) -> int:
-        """The position of a variable, given by its own name."""
-        if not isinstance(variable, str) or variable not in self.index:
-            raise InputError(f"Here a variable goes by its own name: {self.variable(variable)!r}, not {variable!r}.")
-        return self.index[variable]
+        """The position of a variable, given by its name or its display name."""
+        return self.index[self.variable(variable)]
 
     def factor(self, number: int) -> Factor:
         """`factors[number]`, without making all the others."""

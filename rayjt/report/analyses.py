@@ -1,14 +1,14 @@
 """What is said about one variable's posterior: the findings that moved it, what to observe, and what it rests on."""
 
 from rayjt.report.facts import Facts, Record, Table, left_out, log_value, total_name
-from rayjt.report.text import amount, bar, listed, probability
+from rayjt.report.text import amount, bar, listed, probability, titled
 
 #: Findings that are this many nats less likely together than apart, which is by half, are called conflicting.
 _CONFLICTING = 0.7
 
 
 def analysis_facts(analysis: Record) -> Facts:
-    facts = [("Target", analysis["target"]), ("Findings", amount(len(analysis["evidence"])))]
+    facts = [("Target", _title(analysis, analysis["target"])), ("Findings", amount(len(analysis["evidence"])))]
     facts.append((f"ln {total_name(analysis)}", log_value(analysis["log_evidence"])))
     if "conflict" in analysis:
         remark = ": the findings conflict" if analysis["conflict"] > _CONFLICTING else ""
@@ -18,19 +18,23 @@ def analysis_facts(analysis: Record) -> Facts:
 
 def as_posterior(analysis: Record) -> Record:
     """The target's marginal, as the views of a calibration take it."""
-    return {"marginals": {analysis["target"]: analysis["posterior"]}, "evidence": analysis["evidence"]}
+    return {**analysis, "marginals": {analysis["target"]: analysis["posterior"]}}
 
 
 def analysis_tables(analysis: Record, most: int) -> dict[str, Table]:
     """By their titles, for the parts that have something to say."""
-    target, tables = analysis["target"], {}
+    target, tables = _title(analysis, analysis["target"]), {}
     if analysis.get("without"):
         tables[f"What moved {target}"] = _findings_table(analysis, most)
     if any(analysis.get("information", {}).values()):
-        tables["What to observe next"] = _information_table(analysis["information"], most)
+        tables["What to observe next"] = _information_table(analysis, most)
     if analysis.get("steepest"):
         tables["Entries that matter most"] = _slope_table(analysis, most)
     return tables
+
+
+def _title(analysis: Record, variable: str) -> str:
+    return titled(variable, analysis.get("display_names", {}))
 
 
 def _findings_table(analysis: Record, most: int) -> Table:
@@ -43,7 +47,7 @@ def _findings_table(analysis: Record, most: int) -> Table:
             probability(posterior[state]),
             f"{posterior[state] - without[state]:+z.6f}",
         )
-        rows.append([_finding(variable, analysis["evidence"][variable]), state, *numbers])
+        rows.append([_finding(_title(analysis, variable), analysis["evidence"][variable]), state, *numbers])
     header = ("Finding", "Speaks for", "Without it", "With it", "Change")
     return Table(header, "<<>>>", rows, left_out(len(analysis["without"]) - most, "weaker finding"))
 
@@ -56,9 +60,10 @@ def _finding(variable: str, finding: str | Record) -> str:
     return f"{variable} (soft)"
 
 
-def _information_table(information: Record, most: int) -> Table:
+def _information_table(analysis: Record, most: int) -> Table:
+    information = analysis["information"]
     telling, highest = [pair for pair in information.items() if pair[1] > 0], max(information.values())
-    rows = [[variable, probability(nats), bar(nats / highest)] for variable, nats in telling[:most]]
+    rows = [[_title(analysis, v), probability(nats), bar(nats / highest)] for v, nats in telling[:most]]
     return Table(("Variable", "Information, nats", ""), "<><", rows, left_out(len(telling) - most, "weaker variable"))
 
 

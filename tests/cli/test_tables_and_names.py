@@ -39,7 +39,8 @@ def test_commands_take_and_show_display_names(rayjt_command):
         assert record["marginals"]["lung"]["yes"] == pytest.approx(Enumeration(ASIA, {"xray": "yes"}).joint("lung")[0])
     assert rayjt_command("calibrate m.xdsl --evidence seen.json -e xray=no").status == 2
     assert all(
-        "Cancer, lung (lung)" in rayjt_command(f"{command} m.xdsl").out for command in ("calibrate", "mpe", "info")
+        "Cancer, lung (lung)" in rayjt_command(f"{command} m.xdsl").out
+        for command in ("calibrate", "mpe", "info", "explain -q xray")
     )
 
 

@@ -52,6 +52,7 @@ def test_evidence_and_queries_take_display_names_and_a_real_name_wins(calibrator
     posterior = calibrator.calibrate({"X-ray, chest": "yes", "smoke": "no"}, query=["Has tuberculosis"])
     assert posterior.evidence == truth.evidence and list(posterior) == ["tub"] and "Has tuberculosis" in posterior
     assert posterior["Has tuberculosis"] == pytest.approx(truth["tub"])
+    assert calibrator.explain("Has tuberculosis").target == "tub"
     assert posterior.joint("Has tuberculosis", "smoke").variables == ("tub", "smoke")
 
 

@@ -31,7 +31,8 @@ class Analysis:
     """
 
     def __init__(self, pipeline: Pipeline, findings: Findings, target: str) -> None:
-        self.target, self._pipeline, self._findings, self._model = target, pipeline, findings, pipeline.model
+        self._pipeline, self._findings, self._model = pipeline, findings, pipeline.model
+        self.target = pipeline.model.variable(target)
         self._number = pipeline.model.number(target)
         self._result = pipeline.run(marginals_query([self._number]), findings)
 
@@ -92,7 +93,7 @@ class Analysis:
         for part in checked_parts(parts):
             is_tables = part == "sensitivity"
             record |= {"steepest": self.sensitivity.steepest(_STEEPEST)} if is_tables else {part: getattr(self, part)}
-        return record
+        return record | self._model.annotations.for_records()
 
     def to_dict(self, parts: Iterable[str] = PARTS) -> dict[str, Any]:
         """The `summary` with every sensitivity but those of wide gates, as `rayjt explain` writes it in JSON.

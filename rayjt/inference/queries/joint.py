@@ -32,6 +32,6 @@ def joint(pipeline: Pipeline, findings: Findings, variables: Any, more: Sequence
 def _checked_shape(pipeline: Pipeline, scope: Sequence[int]) -> tuple[int, ...]:
     """The shape of a belief over these variables. Raises `TooLarge` if it would not fit."""
     shape = tuple(map(pipeline.planner.factors.cardinalities.item, scope))
-    needed = _BYTES_AN_ENTRY * math.prod(map(float, shape)) if len(shape) <= _MOST_AXES else math.inf
+    needed = _BYTES_AN_ENTRY * math.prod(shape, start=1.0) if len(shape) <= _MOST_AXES else math.inf
     pipeline.check_fits(needed, f"A joint over these {len(shape)} variables")
     return shape
