@@ -6,9 +6,11 @@ import sys
 from collections.abc import Sequence
 
 from rayjt import jit
-from rayjt.cli.commands import COMMANDS, application
 from rayjt.cli.process import run_to_status
 from rayjt.cli.streams import discard_unwritten, stand_in_for_closed_streams
+
+#: More new objects than the imports of a small job make.
+_OBJECTS_A_COLLECTION = 200_000
 
 
 def run(arguments: Sequence[str] | None) -> int:
@@ -16,6 +18,8 @@ def run(arguments: Sequence[str] | None) -> int:
     if arguments is None:
         atexit.register(discard_unwritten)
         _expect_a_short_life()
+    from rayjt.cli.commands import COMMANDS, application  # Only now is the garbage collector out of its way.
+
     words = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
     names = words[:1] if words[0] in COMMANDS else COMMANDS
     return run_to_status(lambda: application(names).main(words, prog_name="rayjt"))
@@ -24,5 +28,5 @@ def run(arguments: Sequence[str] | None) -> int:
 def _expect_a_short_life() -> None:
     """A small job is mostly imports, among which the garbage collector would search in vain, and again at exit."""
     jit.expect_few_jobs()
-    gc.set_threshold(50_000)
+    gc.set_threshold(_OBJECTS_A_COLLECTION)
     atexit.register(gc.freeze)

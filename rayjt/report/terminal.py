@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from rayjt.report import analyses, facts, fits
+from rayjt.report import analyses, facts
 from rayjt.report.facts import Facts, Record, Table
 from rayjt.report.text import bar, columns, counted, duration, exponential, printable, probability, titled
 
@@ -78,6 +78,8 @@ def learning_lines(result: Record) -> Iterator[str]:
 
 
 def fit_lines(fit: Record) -> Iterator[str]:
+    from rayjt.report import fits  # It brings the charts with it, which would slow every command's start.
+
     yield from _fact_lines(fits.fit_facts(fit))
     yield from ("", fits.verdict(fit))
 
