@@ -44,6 +44,8 @@ _GAIN_OF_SEVERAL, _GAIN_OF_SUMS = 8, 4
 _NOTABLE = 0.02
 #: A tree that costs no more than this many times the core's is not worth halving.
 _NEAR_THE_CORE = 4
+#: Halving may cost this share of the one tree's time, which is a larger share once that has been annealed.
+_HALVING_SHARE = 1 / 30
 #: Annealing can make up for this much, so a greedy tree is not ruled out for less.
 _ANNEALING_GAIN = 1000
 #: The one tree and the core's get a brief search: for this share of the plain plan's time, and at most this many times
@@ -178,7 +180,7 @@ class _Grouping:
         if self.core.seconds >= bound:
             return []
         several_bound = min(bound, self._whole.seconds / _GAIN_OF_SEVERAL)
-        if 2 * self.core.seconds >= several_bound:
+        if not self._may_halve(several_bound):
             return [self._whole]
         near = np.append(self.excerpts.neighbourhoods()[self._outputs.variables], -1)[self._outputs.start[:-1]]
         is_free = (self._lengths == 0) | ((self._lengths == 1) & (near < 0))
@@ -214,6 +216,10 @@ class _Grouping:
                 break
         return members
 
+    def _may_halve(self, bound: float) -> bool:
+        """Whether two trees could beat `bound`, and looking for them is still cheap beside the one tree."""
+        return 2 * self.core.seconds < bound and self._spent < _HALVING_SHARE * self._whole.seconds
+
     def _halved(self, outputs: np.ndarray, near: np.ndarray, bound: float) -> list[_Sketch] | None:
         """Sketches for the two halves, which together beat `bound`, or None."""
         changes = np.flatnonzero(np.diff(near)) + 1
@@ -224,7 +230,7 @@ class _Grouping:
             one = self._sketch(outputs[half])
             several = None
             if len(outputs[half]) > 1 and _NEAR_THE_CORE * self.core.seconds < one.seconds > self._planning:
-                is_promising = 2 * self.core.seconds < left and self._spent < self._whole.seconds / _GAIN_OF_SEVERAL
+                is_promising = self._may_halve(left)
                 several = self._halved(outputs[half], near[half], min(left, one.seconds)) if is_promising else None
             sketches += several or [one]
             if _seconds(sketches) + others * self.core.seconds >= bound:

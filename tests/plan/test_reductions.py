@@ -28,6 +28,7 @@ def always(monkeypatch):
 def several(always, monkeypatch):
     """Prefer two trees to one, with every reduction."""
     monkeypatch.setattr(several_trees, "_GAIN_OF_SEVERAL", 1e-9)
+    monkeypatch.setattr(several_trees, "_HALVING_SHARE", 1e9)
 
 
 @pytest.fixture
