@@ -23,6 +23,12 @@ from rayjt.runtime.ranked import ranked
 from rayjt.runtime.result import Result
 from rayjt.runtime.unplanned import unplanned_joint
 
+#: A plan, a reach and their program, with a workspace that fits it. An interpreted program has no plan here, since
+#: compiled code deserves a better one.
+_Ready = tuple[Plan | None, int, Program, Workspace]
+#: By entry and arithmetic. Finding one takes longer than planning a small model, so all calibrators share them.
+_machine_code: dict[tuple[Callable[..., Any], type], Callable[..., Any]] = {}
+
 
 class _CaseSpace(NamedTuple):
     """The memory for a vector of cases of one program."""
@@ -37,42 +43,40 @@ class Direct:
     """Any number of threads may call at once: each takes a spare workspace, or makes one."""
 
     def __init__(self) -> None:
-        self._spaces: list[Workspace] = []
+        self._spares: list[_Ready] = []
         self._case_spaces: list[_CaseSpace] = []
-        #: Compiled entries, by the type of their arithmetic or by name.
-        self._machine_code: dict[Any, Callable[..., Any]] = {}
 
     def beliefs(self, semiring: Semiring, plan: Plan, tables: Tables, states: np.ndarray) -> Result:
-        (program, space), beliefs = self._prepare(plan, COMPLETE), np.zeros(plan.graph.belief_count)
-        arguments = semiring, program, tables, states, space, LOAD, len(program.steps), tables.clamped, beliefs
-        code = self._machine_code.get(type(semiring)) or self._bind(type(semiring), run, arguments)
-        _, clamped, total, error_bound = code(*arguments)
-        self._spaces.append(space)
+        _, _, program, space = ready = self._prepare(plan, COMPLETE)
+        beliefs = np.zeros(plan.graph.belief_count)
+        _, clamped, total, error_bound = _call(
+            run, (semiring, program, tables, states, space, LOAD, len(program.steps), tables.clamped, beliefs)
+        )
+        self._spares.append(ready)
         return Result(total, beliefs, error_bound if clamped else -math.inf, plan, None)
 
     def best(self, plan: Plan, tables: Tables, states: np.ndarray) -> Result:
-        (program, space), picked = self._prepare(plan, FORWARD), np.zeros((len(states), 1), np.int32)
-        arguments = MAX_SUM, program, tables, states, space, plan.reduced.domain.sizes, picked
-        total = (self._machine_code.get("best") or self._bind("best", best_assignment, arguments))(*arguments)
-        self._spaces.append(space)
+        _, _, program, space = ready = self._prepare(plan, FORWARD)
+        picked = np.zeros((len(states), 1), np.int32)
+        total = _call(best_assignment, (MAX_SUM, program, tables, states, space, plan.reduced.domain.sizes, picked))
+        self._spares.append(ready)
         return Result(total, picked, -math.inf, plan, None)
 
     def ranked(self, plan: Plan, tables: Tables, states: np.ndarray, count: int) -> Result:
-        (program, space), sizes = self._prepare(plan, FORWARD), plan.reduced.domain.sizes
-        total = self._run(MAX_SUM, program, tables, states, space)[2]
-        arguments = program, space.arena, sizes, count
-        rows = (self._machine_code.get("ranked") or self._bind("ranked", ranked, arguments))(*arguments)
-        self._spaces.append(space)
+        _, _, program, space = ready = self._prepare(plan, FORWARD)
+        total = _run(MAX_SUM, program, tables, states, space)[2]
+        rows = _call(ranked, (program, space.arena, plan.reduced.domain.sizes, count))
+        self._spares.append(ready)
         return Result(total, rows, -math.inf, plan, None)
 
     def derivatives(
         self, semiring: Semiring, plan: Plan, tables: Tables, states: np.ndarray, log_unit: float
     ) -> Result:
-        (program, space), starts = self._prepare(plan, EVERY_LEAF), plan.graph.table_start
-        clamped, derivatives = self._run(semiring, program, tables, states, space)[1], np.zeros(starts[-1])
-        arguments, name = (semiring, program, states, space, log_unit, starts, derivatives), (type(semiring), "leaves")
-        (self._machine_code.get(name) or self._bind(name, add_derivatives, arguments))(*arguments)
-        self._spaces.append(space)
+        _, _, program, space = ready = self._prepare(plan, EVERY_LEAF)
+        starts = plan.graph.table_start
+        clamped, derivatives = _run(semiring, program, tables, states, space)[1], np.zeros(starts[-1])
+        _call(add_derivatives, (semiring, program, states, space, float(log_unit), starts, derivatives))
+        self._spares.append(ready)
         return Result(0.0, derivatives, math.inf if clamped else -math.inf, plan, None)
 
     def cases(
@@ -92,8 +96,7 @@ class Direct:
         results = np.empty((1 + belief_count, -(-count // LANES) * LANES))
         if codes.dtype != np.int32 or not codes.flags.carray:  # The one kind of array that the code is bound to.
             codes = np.array(codes, np.int32, order="C")
-        arguments = SUM_PRODUCT, program, tables, shared, variables, codes, *own[1:], results
-        (self._machine_code.get("cases") or self._bind("cases", run_cases, arguments))(*arguments)
+        _call(run_cases, (SUM_PRODUCT, program, tables, shared, variables, codes, *own[1:], results))
         self._case_spaces.append(own)
         return results[:, :count]
 
@@ -108,33 +111,43 @@ class Direct:
         joint: np.ndarray,
     ) -> bool:
         """`unplanned_joint`. If that gives up, the joint needs a plan and `Engine.run`."""
-        shapes = graph.cardinalities, graph.scope_start, graph.scopes
-        arguments = SUM_PRODUCT, shapes, tables, states, np.array(scope), drops_barren, most_work, joint
-        return bool((self._machine_code.get("joint") or self._bind("joint", unplanned_joint, arguments))(*arguments))
+        shapes, wanted = (graph.cardinalities, graph.scope_start, graph.scopes), np.array(scope)
+        arguments = SUM_PRODUCT, shapes, tables, states, wanted, drops_barren, most_work, joint
+        return bool(_call(unplanned_joint, arguments))
 
     def release(self) -> None:
-        self._spaces.clear()
+        self._spares.clear()
         self._case_spaces.clear()
 
-    def _prepare(self, plan: Plan, reach: int) -> tuple[Program, Workspace]:
-        program = plan.program(0, reach, ONLY_INDEXED if jit.interpreting.get() else NO_MATRIX)
+    def _prepare(self, plan: Plan, reach: int) -> _Ready:
         try:
-            space = self._spaces.pop()
+            latest_plan, latest_reach, _, space = ready = self._spares.pop()
+            if latest_plan is plan and latest_reach == reach:
+                return ready
         except IndexError:
-            return program, new_workspace(program.arena_size, len(program.tables))
-        if not fits(space, program):
+            space = None
+        is_interpreted = jit.interpreting.get()
+        program = plan.program(0, reach, ONLY_INDEXED if is_interpreted else NO_MATRIX)
+        if space is None:
+            space = new_workspace(program.arena_size, len(program.tables))
+        elif not fits(space, program):
             space = new_workspace(
                 max(program.arena_size, len(space.arena)), max(len(program.tables), len(space.scales))
             )
-        return program, space
+        return None if is_interpreted else plan, reach, program, space
 
-    def _run(self, semiring: Semiring, program: Program, tables: Tables, states: np.ndarray, space: Workspace) -> tuple:
-        """A program that has no outputs, and whose tables are read afterwards."""
-        arguments = semiring, program, tables, states, space, LOAD, len(program.steps), tables.clamped, space.scales
-        return (self._machine_code.get(type(semiring)) or self._bind(type(semiring), run, arguments))(*arguments)  # type: ignore[no-any-return]
 
-    def _bind(self, name: Any, entry: Callable[..., Any], arguments: tuple) -> Callable[..., Any]:
+def _run(semiring: Semiring, program: Program, tables: Tables, states: np.ndarray, space: Workspace) -> Any:
+    """A program that has no outputs, and whose tables are read afterwards."""
+    arguments = semiring, program, tables, states, space, LOAD, len(program.steps), tables.clamped, space.scales
+    return _call(run, arguments)
+
+
+def _call(entry: Callable[..., Any], arguments: tuple) -> Any:
+    """Call an entry without Numba's checks. The type of the first argument must settle those of the others."""
+    code = _machine_code.get((entry, type(arguments[0])))
+    if code is None:
         if jit.interpreting.get():
-            return entry
-        machine_code = self._machine_code[name] = jit.unchecked(entry, *arguments)
-        return machine_code
+            return entry(*arguments)
+        code = _machine_code[entry, type(arguments[0])] = jit.unchecked(entry, *arguments)
+    return code(*arguments)
