@@ -1,20 +1,21 @@
 """How the target's posterior responds to each entry of each table."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import pairwise
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from rayjt import jit
-from rayjt.forking import lazy
 from rayjt.inference.pipeline import Pipeline
 from rayjt.inference.queries.derivatives import derivatives_by_state
 from rayjt.kernel.slopes import move_rows_along, turn_into_shares
-from rayjt.model.errors import InputError, TooLarge, suggest
+from rayjt.model.errors import TooLarge
 from rayjt.model.factors import MOST_GATE_ENTRIES
 from rayjt.plan.costs import ENTRY_BYTES
+from rayjt.plan.planner import Planner
 from rayjt.plan.query import Findings
 
 #: Beside its slopes, an entry has a pass's result in this many forms.
@@ -23,6 +24,27 @@ _WORKING_COPIES = 3
 _SLOPE_SECONDS = 4e-9
 #: A slope that is this small beside the steepest may be rounding error.
 _NEGLIGIBLE = 1e-12
+#: The memory of every table of zeros.
+_ZERO = bytes(ENTRY_BYTES)
+
+
+class _Catalogue:
+    """A model's tables, as a user names them. Making it takes longer than a small model's passes, so it is kept."""
+
+    def __init__(self, pipeline: Pipeline) -> None:
+        model, arrays = pipeline.model, pipeline.model.arrays
+        sizes = arrays.cardinalities[arrays.scopes].tolist()
+        self.shapes = [tuple(sizes[start:stop]) for start, stop in pairwise(arrays.scope_start.tolist())]
+        #: The gates that run as chains, whose slopes say nothing of their tables'.
+        self.chains = set(pipeline.expansion.origins[arrays.factor_count :].tolist())
+        keys: Iterable[Any] = range(arrays.factor_count)
+        if model.directed:
+            keys = map(model.variables.__getitem__, arrays.scopes[arrays.scope_start[1:] - 1].tolist())
+        too_wide = {gate for gate in self.chains if math.prod(self.shapes[gate]) > MOST_GATE_ENTRIES}
+        self.numbers = {key: number for number, key in enumerate(keys) if number not in too_wide}
+
+
+_catalogues: WeakKeyDictionary[Planner, _Catalogue] = WeakKeyDictionary()
 
 
 class Sensitivities(Mapping[Any, np.ndarray]):
@@ -37,25 +59,28 @@ class Sensitivities(Mapping[Any, np.ndarray]):
     ) -> None:
         self._pipeline, self._model = pipeline, pipeline.model
         self._findings, self._target, self._chances, self._log_evidence = findings, target, chances, log_evidence
+        if pipeline.planner not in _catalogues:
+            _catalogues[pipeline.planner] = _Catalogue(pipeline)
+        catalogue = _catalogues[pipeline.planner]
+        self._numbers, self._shapes, self._chains = catalogue.numbers, catalogue.shapes, catalogue.chains
         #: The tables that can affect the target, by their numbers once gates are expanded; and their slopes end to end.
         self._tables, self._starts, self._slopes = np.empty(0, int), np.zeros(1, int), np.empty((len(chances), 0))
         if findings.states[target] < 0:
             with pipeline.lasting() as own:
                 own.job(self._compute, own)
+        self._spans = dict(zip(self._tables.tolist(), pairwise(self._starts.tolist())))
 
     def __getitem__(self, key: Any) -> np.ndarray:
-        if key not in self._numbers:
-            if key in self._all_numbers:
+        if (number := self._numbers.get(key)) is None:
+            number = self._model.factor_number(key)
+            if math.prod(self._shapes[number]) > MOST_GATE_ENTRIES and number in self._chains:
                 raise TooLarge(f"The gate {key!r} has too many parents for a table, and so for a slope for each entry.")
-            advice = suggest(key, self._model.states) if self._model.directed else "Give its place in model.factors."
-            raise InputError(f"Unknown table {key!r}. {advice}")
-        number = self._numbers[key]
-        shape = (*self._shape(number), len(self._chances))
-        if number not in self._spans:
-            return np.broadcast_to(0.0, shape)
+        shape, span = (*self._shapes[number], len(self._chances)), self._spans.get(number)
+        if span is None:
+            return np.ndarray(shape, np.float64, _ZERO, 0, (0,) * len(shape))
         if number in self._chains:
             return self._with_table_for(number)[key]
-        return self._slopes[:, slice(*self._spans[number])].T.reshape(shape)
+        return self._slopes.T[span[0] : span[1]].reshape(shape)
 
     def __contains__(self, key: object) -> bool:
         return key in self._numbers
@@ -94,13 +119,13 @@ class Sensitivities(Mapping[Any, np.ndarray]):
                 break
             at = np.searchsorted(self._starts, place, "right") - 1
             number, offset = int(self._tables[at]), int(place - self._starts[at])
-            row = number, offset // self._shape(number)[-1] if self._model.is_normalised else offset
+            row = number, offset // self._shapes[number][-1] if self._model.is_normalised else offset
             if row not in rows:
                 rows[row] = self._described(number, offset, self._slopes[:, place])
         return list(rows.values())
 
     def _described(self, number: int, offset: int, slopes: np.ndarray) -> dict[str, Any]:
-        model, states = self._model, np.unravel_index(offset, self._shape(number))
+        model, states = self._model, np.unravel_index(offset, self._shapes[number])
         variables = [model.variables[variable] for variable in model.arrays.scope(number)]
         state = np.argmax(abs(slopes) >= (1 - _NEGLIGIBLE) * abs(slopes).max())
         return {
@@ -133,35 +158,9 @@ class Sensitivities(Mapping[Any, np.ndarray]):
         self._slopes = np.empty((states, entries))
 
     def _with_table_for(self, gate: int) -> "Sensitivities":
-        """A wide gate runs as a chain, whose slopes say nothing of its table's."""
         with self._pipeline.lasting() as own:
-            entries = math.prod(self._shape(gate))
+            entries = math.prod(self._shapes[gate])
             own.check_fits(ENTRY_BYTES * entries * (len(self._chances) + _WORKING_COPIES), "This gate's sensitivities")
             other = own.with_model(self._model.with_tables({gate: self._model.factor(gate).table}))
             findings = other.findings(own.encoder.decode(self._findings.states, self._findings.weights))
             return Sensitivities(other, findings, self._target, self._chances, self._log_evidence)
-
-    def _shape(self, number: int) -> list[int]:
-        arrays = self._model.arrays
-        return arrays.cardinalities[arrays.scope(number)].tolist()  # type: ignore[no-any-return]
-
-    @lazy
-    def _all_numbers(self) -> dict[Any, int]:
-        model, numbers = self._model, range(self._model.arrays.factor_count)
-        if not model.directed:
-            return dict(zip(numbers, numbers))
-        children = model.arrays.scopes[model.arrays.scope_start[1:] - 1].tolist()
-        return dict(zip(map(model.variables.__getitem__, children), numbers))
-
-    @lazy
-    def _numbers(self) -> dict[Any, int]:
-        too_wide = {gate for gate in self._chains if math.prod(self._shape(gate)) > MOST_GATE_ENTRIES}
-        return {key: n for key, n in self._all_numbers.items() if n not in too_wide} if too_wide else self._all_numbers
-
-    @lazy
-    def _chains(self) -> set[int]:
-        return set(self._pipeline.expansion.origins[self._model.arrays.factor_count :].tolist())
-
-    @lazy
-    def _spans(self) -> dict[int, tuple[int, int]]:
-        return dict(zip(self._tables.tolist(), pairwise(self._starts.tolist())))
