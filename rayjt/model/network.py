@@ -7,7 +7,6 @@ from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from rayjt.forking import lazy
 from rayjt.model.annotations import NO_ANNOTATIONS, Annotations
@@ -15,17 +14,12 @@ from rayjt.model.arrays import Arrays
 from rayjt.model.checks import Checks, InvalidModel, fault, is_conditional, row_sums
 from rayjt.model.errors import InputError, suggest
 from rayjt.model.factors import Factor, GateFactor, NoisyMax
-from rayjt.model.labelled import LabelFault, in_state_order
+from rayjt.model.flattening import NO_ORDER, SETS, Factors, Flattener, Table, ordered_names
 from rayjt.model.labels import Labels
 from rayjt.model.rules import Deterministic, Rule
 from rayjt.report.text import one_line
 
 _COUNT = int | np.integer
-_SETS = (set, frozenset)
-_NO_ORDER = "are a set, which has no order for the axes or entries of a table to follow. Give a list."
-#: A table, or a gate or a rule that stands for one.
-Table = ArrayLike | NoisyMax | Rule
-Factors = Iterable[tuple[Sequence[str], Table]]
 
 
 class StoredSearch(NamedTuple):
@@ -50,7 +44,7 @@ class Model:
     #: Display names, descriptions and positions.
     annotations: Annotations = NO_ANNOTATIONS
     #: The places of the tables that were declared to be functions of their parents, which `fit` leaves alone.
-    deterministic: frozenset[int] = frozenset()
+    deterministic: frozenset[int]
 
     def __init__(
         self, states: Mapping[str, Iterable[str] | int], factors: Factors, *, directed: bool = False, name: str = ""
@@ -64,7 +58,8 @@ class Model:
         #: The variables in the order of `arrays`.
         self.variables = tuple(self._labels)
         self.index = {variable: number for number, variable in enumerate(self.variables)}
-        self.arrays = self._flatten(factors)
+        self._flattener = Flattener(self._labels, directed)
+        self.arrays, self.deterministic = self._flattener.arrays(factors, self.index)
         self.arrays.freeze()
         checks = self._checks()
         checks.check_entries()
@@ -101,7 +96,7 @@ class Model:
         >>> Model.bayesian({"rain": ["yes", "no"], "wet": ["yes", "no"]}, tables).parents["wet"]
         ('rain',)
         """
-        families = [((*_names(parents), child), table) for child, (parents, table) in tables.items()]
+        families = [((*ordered_names(parents), child), table) for child, (parents, table) in tables.items()]
         model = cls(states, families, directed=True, name=name)
         model._normalise_rows()
         return model
@@ -122,7 +117,7 @@ class Model:
             is_function = isinstance(given, Deterministic) or number in self.deterministic
             if is_function or (given.last_wins if isinstance(given, NoisyMax) else None) != arrays.gates.get(number):
                 return self._rebuilt({n: (self._scopes[n], table) for n, table in numbered.items()})
-            entries = self._entries(self._scopes[number], given)
+            entries = self._flattener.entries(self._scopes[number], given)
             values[arrays.table_start[number] : arrays.table_start[number + 1]] = entries.ravel()
             is_checked = is_checked and is_conditional(entries)
         values.setflags(write=False)
@@ -290,12 +285,12 @@ class Model:
             if number in numbered:
                 raise fault(self._scopes[number], self.directed, "is given twice: by its child and by its place.")
             if isinstance(given, Factor):
-                if tuple(_names(given.variables)) != self._scopes[number]:
+                if tuple(ordered_names(given.variables)) != self._scopes[number]:
                     cause = f"needs a Factor over {self._scopes[number]}, not over {given.variables}."
                     raise fault(self._scopes[number], self.directed, cause)
                 given = given.gate or given.table
             if isinstance(given, Rule) and not isinstance(given, Deterministic):
-                given = self._spelt_out(self._scopes[number], given)
+                given = self._flattener.spelt_out(self._scopes[number], given)
             numbered[number] = given
         return numbered
 
@@ -324,69 +319,6 @@ class Model:
         self._checks().normalise_rows()
         vars(self)["is_normalised"] = True
 
-    def _flatten(self, factors: Factors) -> Arrays:
-        scopes: list[int] = []
-        functions: list[int] = []
-        scope_start, table_start, tables, gates = [0], [0], [np.empty(0)], {}
-        for factor in factors:
-            variables, given = (factor.variables, factor.gate) if isinstance(factor, GateFactor) else factor
-            names = _names(variables)
-            if type(given) is not np.ndarray and isinstance(given, Rule):  # A test against an abstract class is slow.
-                if isinstance(given, Deterministic):
-                    functions.append(len(table_start) - 1)
-                given = self._spelt_out(names, given)
-            entries = self._entries(names, given)
-            if isinstance(given, NoisyMax):
-                gates[len(table_start) - 1] = given.last_wins
-            scopes += map(self.index.__getitem__, names)
-            scope_start.append(len(scopes))
-            table_start.append(table_start[-1] + entries.size)
-            tables.append(entries.ravel())
-        self.deterministic = frozenset(functions)
-        cardinalities = [len(labels) for labels in self._labels.values()]
-        numbers = [np.array(a, np.int64) for a in (cardinalities, scope_start, scopes, table_start)]
-        return Arrays._make((*numbers, np.concatenate(tables), gates))
-
-    def _shape(self, names: Sequence[str]) -> tuple[int, ...]:
-        try:
-            return tuple([len(self._labels[variable]) for variable in names])
-        except (KeyError, TypeError):
-            unknown = next(name for name in names if not (isinstance(name, str) and name in self._labels))
-            cause = f"names an unknown variable {unknown!r}. {suggest(unknown, self._labels)}"
-            raise fault(names, self.directed, cause) from None
-
-    def _spelt_out(self, names: Sequence[str], rule: Rule) -> Table:
-        self._shape(names)
-        try:
-            return rule.spelt_out(names, self._labels)
-        except LabelFault as error:
-            raise fault(names, self.directed, str(error)) from error.__cause__
-
-    def _entries(self, names: Sequence[str], given: Table) -> np.ndarray:
-        """A factor's table or its gate's rows, once it is known to have the shape that its variables need."""
-        shape = self._shape(names)
-        try:
-            if isinstance(given, NoisyMax):
-                given = given.fitted_to(names, self._labels, gaps_are_zero=self.directed)
-            elif not isinstance(given, np.ndarray):
-                given = in_state_order(given, names, self._labels, gaps_are_zero=self.directed)
-            table = given if isinstance(given, NoisyMax) else np.asarray(given, dtype=np.float64)
-        except LabelFault as error:
-            raise fault(names, self.directed, str(error)) from None
-        except (TypeError, ValueError, OverflowError) as error:
-            raise fault(names, self.directed, f"is not an array of numbers: {error}") from None
-        if len(set(names)) < len(names):
-            raise fault(names, self.directed, "names a variable twice.")
-        if table.shape != shape:
-            raise fault(names, self.directed, f"has shape {table.shape}, but its variables need {shape}.")
-        return table.rows if isinstance(table, NoisyMax) else table
-
-
-def _names(variables: Sequence[str]) -> Sequence[str]:
-    if type(variables) in _SETS and len(variables) > 1:
-        raise InputError(f"The variables {variables!r} {_NO_ORDER}")
-    return (variables,) if isinstance(variables, str) else variables
-
 
 def _text(variable: Any) -> str:
     if not isinstance(variable, str):
@@ -397,8 +329,8 @@ def _text(variable: Any) -> str:
 def _labels(variable: str, given: Iterable[str] | int) -> tuple[str, ...]:
     if isinstance(given, str):
         raise InputError(f"The states of {variable!r} must be a list of labels or a count, not {given!r}.")
-    if type(given) in _SETS:
-        raise InputError(f"The states of {variable!r} {_NO_ORDER}")
+    if type(given) in SETS:
+        raise InputError(f"The states of {variable!r} {NO_ORDER}")
     labels = tuple(map(str, range(given) if isinstance(given, _COUNT) else given))
     if not labels:
         raise InputError(f"Variable {variable!r} has no states.")

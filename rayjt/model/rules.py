@@ -2,7 +2,6 @@
 
 import itertools
 import math
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from numbers import Real
 from typing import Any
@@ -18,10 +17,12 @@ from rayjt.model.labels import Labels
 _MOST_ROWS = 2**20
 
 
-class Rule(ABC):
-    @abstractmethod
+class Rule:
+    """Not an abstract class, since every table of a model is tested against it, which would then be slow."""
+
     def spelt_out(self, variables: Sequence[str], states: States) -> NoisyMax | np.ndarray:
         """The gate or the table over these parents and child. Raises `LabelFault` if the rule does not fit them."""
+        raise NotImplementedError
 
 
 class NoisyOr(Rule):
