@@ -1,6 +1,6 @@
 """The tables of Netica's nodes: probabilities, functions of the parents, and rows that are marked impossible."""
 
-import bisect
+import itertools
 import math
 import re
 
@@ -9,6 +9,7 @@ import numpy as np
 from rayjt.formats import braces
 from rayjt.formats.builder import NetworkBuilder
 from rayjt.model.errors import warn_about_input
+from rayjt.model.intervals import NOWHERE, Intervals
 
 #: What Netica writes in the row of a combination of the parents that cannot occur.
 _IMPOSSIBLE = "@imposs"
@@ -92,19 +93,9 @@ def _equal_levels(levels: list[float], values: list[float]) -> list[int | None]:
 
 
 def _intervals(bounds: list[float], values: list[float]) -> list[int | None]:
-    """The interval of each value. One holds its lower bound, unless equal bounds give that value a state of its own."""
-    ascending, count = sorted(bounds), len(bounds) - 1
-    if ascending not in (bounds, bounds[::-1]):
-        return [None] * len(values)
-
-    def interval(value: float) -> int | None:
-        if not ascending[0] <= value <= ascending[-1]:
-            return None
-        first, after = bisect.bisect_left(ascending, value), bisect.bisect_right(ascending, value)
-        found = first if after - first > 1 else min(after, count) - 1
-        return found if ascending == bounds else count - 1 - found
-
-    return list(map(interval, values))
+    intervals = Intervals.of([f"{one} to {other}" for one, other in itertools.pairwise(bounds)])
+    found = (intervals.holding(value) if intervals else NOWHERE for value in values)
+    return [None if state == NOWHERE else state for state in found]
 
 
 def _check_impossible(network: NetworkBuilder, tables: Tables, child: str, impossible: np.ndarray, place: int) -> None:

@@ -20,6 +20,7 @@ from rayjt.model.evidence import Encoder, Evidence
 from rayjt.model.network import Model
 from rayjt.plan.cache import Rival
 from rayjt.plan.forest import Forest
+from rayjt.plan.latest import with_latest
 from rayjt.plan.plan import Plan
 from rayjt.plan.planner import Planner
 from rayjt.plan.query import Findings, Query
@@ -42,6 +43,8 @@ _ALWAYS_FITS = 2**20
 _TINY_DIGITS_HOURS = 1 / 60
 #: In this process, a clique's host costs next to no memory.
 _UNLIMITED_ACTORS = sys.maxsize
+#: The numbers of this many graphs are kept, as one question may take turns between two.
+_KEPT_POTENTIALS = 2
 
 
 class Pipeline:
@@ -142,11 +145,10 @@ class Pipeline:
 
     def potentials(self, graph: QueryGraph, findings: Findings) -> Potentials:
         """The numbers of a query's graph: the model's tables, and the findings' likelihoods."""
-        latest, potentials = self._latest
-        if graph is not latest:
+        if (potentials := self._latest.get(graph)) is None:
             potentials = graph.potentials(self._potentials, findings.weights)
             if not graph.weighted:
-                self._latest = graph, potentials
+                self._latest = with_latest(self._latest, graph, potentials, _KEPT_POTENTIALS)
         return potentials
 
     def as_likelihoods(self, findings: Findings) -> Findings:
@@ -192,8 +194,8 @@ class Pipeline:
         """Hold the model's tables alone. Each arithmetic makes its own copy of them when it next runs."""
         tables = self.expansion.arrays
         self._potentials = Potentials(tables.values, tables.table_start)
-        #: The numbers of the latest graph that took no likelihoods.
-        self._latest: tuple[QueryGraph | None, Potentials] = None, self._potentials
+        #: The numbers of the latest graphs that took no likelihoods.
+        self._latest: dict[QueryGraph, Potentials] = {}
 
     @contextlib.contextmanager
     def lasting(self) -> Iterator["Pipeline"]:

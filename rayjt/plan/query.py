@@ -43,6 +43,8 @@ class Query(NamedTuple):
     may_cancel: bool = True
     #: The logarithm of what derivatives are divided by, to bring them within the range of floats.
     log_unit: float = 0.0
+    #: How many passes like this one the request takes. The time limit is for all of them together.
+    passes: int = 1
 
 
 @dataclass(slots=True)

@@ -6,6 +6,9 @@ from rayjt.report import analyses, facts
 from rayjt.report.facts import Facts, Record, Table
 from rayjt.report.text import bar, columns, counted, duration, exponential, printable, probability, titled
 
+#: The rows of each table in the explanation of a posterior.
+_MOST_EXPLAINED = 10
+
 
 def model_lines(model: Record) -> Iterator[str]:
     yield from _table_lines(facts.variable_table(model))
@@ -49,9 +52,14 @@ def unproved(explanation: Record) -> str:
 
 
 def analysis_lines(analysis: Record) -> Iterator[str]:
-    rows = _marginal_rows(analyses.as_posterior(analysis))
+    posterior = analysis["posterior"]
+    likeliest = set(sorted(posterior, key=lambda state: -posterior[state])[:_MOST_EXPLAINED])
+    shown = {state: chance for state, chance in posterior.items() if state in likeliest}
+    rows = _marginal_rows(analyses.as_posterior({**analysis, "posterior": shown}))
     yield from columns(("Variable", "State", "Probability", ""), rows, "<<><")
-    for title, table in analyses.analysis_tables(analysis, 10).items():
+    if note := facts.left_out(len(posterior) - len(shown), "less probable state"):
+        yield note
+    for title, table in analyses.analysis_tables(analysis, _MOST_EXPLAINED).items():
         yield from ("", printable(title))
         yield from _table_lines(table)
     yield ""

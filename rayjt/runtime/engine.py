@@ -48,12 +48,14 @@ class Engine:
 
     def check_time(self, plan: Plan, query: Query, semiring: Semiring = SUM_PRODUCT) -> None:
         """Refuse a pass, or all the passes that a request needs, if that is predicted to take over `max_hours`."""
-        runs = 1 + math.ceil(query.later_draws / max(query.draws, 1))
+        runs = query.passes + math.ceil(query.later_draws / max(query.draws, 1))
         seconds = runs * _predicted_seconds(plan, query, semiring)
         if seconds <= self._limit:
             return
         if semiring is LOG_SUM:
             reason = "Its numbers span more than floats can hold, so it needs logarithms, which are far slower."
+        elif query.passes > 1:
+            reason = f"It takes {query.passes:,} passes, one for each state of the target."
         else:
             reason = (
                 f"It makes {query.draws + query.later_draws:,} draws." if query.draws else "It runs as one program."
@@ -70,6 +72,8 @@ class Engine:
         self, semiring: Semiring, plan: Plan, query: Query, states: np.ndarray, potentials: Potentials
     ) -> Result:
         if plan.is_direct and plan.seconds * (costs.LOG_SLOWDOWN if semiring is LOG_SUM else 1) <= self._brief:
+            if query.passes > 1:
+                self.check_time(plan, query, semiring)
             if query.goal is _BELIEFS:
                 return self.direct.beliefs(semiring, plan, potentials.tables(semiring), states)
             if semiring is MAX_SUM and not query.draws:

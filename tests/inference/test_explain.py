@@ -171,3 +171,12 @@ def test_the_command_and_the_views(tmp_path, capfd):
     shown = " ".join(capfd.readouterr().out.split())
     assert "wet=<i> <i> 0.200000 0.692308 +0.492308" in shown and "mud" not in shown
     assert main([*line, "--parts", "conflicts"]) == main([*line, "--query", "mud"]) == 2
+
+
+def test_the_time_limit_is_for_all_the_passes_together():
+    grid = rayjt.load("example:grid-12")
+    model = rayjt.Model.markov(grid.states | {"many": 10_000}, grid.factors)
+    hours = 100 * Calibrator(model).plan().summary()["predicted_seconds"] / 3600
+    why = Calibrator(model, max_hours=hours).explain("many")
+    with pytest.raises(rayjt.TooLarge, match="10,000 passes"):
+        why.summary(["information"])

@@ -12,9 +12,10 @@ def derivatives_by_state(
 ) -> Iterator[tuple[int, Result]]:
     """They are divided by P(evidence). A state of probability zero has them too, unless the target's own finding rules
     it out. Tables that cannot affect the target are not in the results' graph."""
-    query, plan = Query(Goal.DERIVATIVES, scopes=(), wanted=(target,), log_unit=log_evidence), None
-    observed = findings.states[target]
-    for state in range(pipeline.planner.factors.cardinalities[target]) if observed < 0 else [observed]:
+    observed, plan = findings.states[target], None
+    states = range(pipeline.planner.factors.cardinalities[target]) if observed < 0 else [observed]
+    query = Query(Goal.DERIVATIVES, scopes=(), wanted=(target,), log_unit=log_evidence, passes=len(states))
+    for state in states:
         # A plan for derivatives assumes no zeros, so it serves any state of the variables that it cut out.
         result = pipeline.run(query, findings.fixing(target, state), plan)
         plan = result.plan

@@ -59,9 +59,11 @@ class Analysis:
         chances, names = self._result.values, self._model.variables
         starts = self._pipeline.planner.factors.state_start[: len(names) + 1]
         marginals, remaining = np.zeros(starts[-1]), np.zeros(starts[-1])
+        possible = np.flatnonzero(chances).tolist()
+        query = CALIBRATION._replace(passes=len(possible))
         with self._pipeline.lasting() as pipeline:
-            for state in np.flatnonzero(chances).tolist() if np.count_nonzero(chances) > 1 else ():
-                given = pipeline.run(CALIBRATION, self._findings.fixing(self._number, state)).values
+            for state in possible if len(possible) > 1 else ():
+                given = pipeline.run(query, self._findings.fixing(self._number, state)).values
                 marginals += chances[state] * given
                 remaining += chances[state] * _entropy_terms(given)
         nats = np.add.reduceat(_entropy_terms(marginals) - remaining, starts[:-1])
