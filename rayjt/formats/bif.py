@@ -17,6 +17,7 @@ from rayjt.formats.source import Malformed, decode, excerpt, line_at
 from rayjt.formats.writing import conditional, rows_as_text
 from rayjt.model.errors import suggest, warn_about_input
 from rayjt.model.network import Model
+from rayjt.report.text import one_line
 
 #: What pyAgrum and pgmpy both read. pgmpy looks for `table` before a number anywhere, even in "defaulted".
 _WORD = r"(?!(?:table|default|(?i:property)|probability|variable|network|type|discrete)$)[A-Za-z_][A-Za-z0-9_.-]*"
@@ -25,8 +26,8 @@ _SPELLING = spelling.Spelling(
 )
 _TITLE = r"(?!.*(?:variable|probability))" + _WORD
 
-_POSITION = r"position *+= *+\([-+.,\d ]*+\)"
-_PROSE = rf"""(?:{EXACT})?(?:label|description) *+= *+"(?:[^"\\\n]++|\\.)*+" *+;"""
+_POSITION = r"position[ \t]*+=[ \t]*+\([-+.,\d ]*+\)"
+_PROSE = rf"""(?:{EXACT})?(?:label|description)[ \t]*+=[ \t]*+"(?:[^"\\\n]++|\\.)*+"[ \t]*+;"""
 _READ = rf"""{_POSITION}|"{_POSITION}"|{_PROSE}|"?observed\s|{spelling.TRUE_LABELS}\b"""
 #: Any property but those that are read.
 _AFTER_P = (
@@ -134,7 +135,7 @@ def _properties(text: str) -> dict[str, str]:
     properties = {}
     for name, value in _PROPERTY.findall(text):
         if name[0] == '"':
-            name, _, value = prose(name).replace("=", " ").partition(" ")
+            name, _, value = one_line(prose(name).replace("=", " ")).partition(" ")
             properties[name] = value
         else:
             properties[name] = prose(value)
