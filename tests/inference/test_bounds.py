@@ -14,6 +14,7 @@ from rayjt.inference.bounds import branching, choice, core, gates, neighbourhood
 from rayjt.inference.bounds.budget import Budget
 from rayjt.inference.bounds.problem import Problem
 from rayjt.model.lists import starts_of
+from rayjt.plan.query import Findings
 from tests.oracle import Enumeration, gated_model, possible_cases, random_evidence, random_model
 
 
@@ -53,12 +54,13 @@ def diagnosis_model(seed, diseases, findings, parents, prior=0.05):
     return rayjt.Model.bayesian(dict.fromkeys(tables, states), tables)
 
 
-def log_weight(model, assignment):
+def log_weight(model, assignment, factors=None):
     total = 0.0
-    for factor in model.factors:
+    for factor in factors or model.factors:
         codes = [model.states[variable].index(assignment[variable]) for variable in factor.variables]
         gate = getattr(factor, "gate", None)
-        total += gate.log_rows(np.array(codes[:-1])[:, None])[0, codes[-1]] if gate else math.log(factor.table[*codes])
+        with np.errstate(divide="ignore"):
+            total += gate.log_rows(np.array(codes[:-1])[:, None])[0, codes[-1]] if gate else np.log(factor.table[*codes])
     return total
 
 
@@ -234,6 +236,33 @@ def test_time_runs_out_with_a_true_bound(no_own_tree):
     assert explanation.log_probability == pytest.approx(log_weight(model, explanation.assignment))
     assert explanation.log_probability - 1e-9 <= best <= explanation.upper_bound < math.inf
     assert "optimal=False" in repr(explanation)
+
+
+def diagnosis_case():
+    return diagnosis_model(0, 100, 60, 30), {f"f{n}": "present" if n < 12 else "absent" for n in range(40)}
+
+
+@pytest.mark.parametrize("make", [diagnosis_case, lambda: (frustrated_model(0, 60, density=0.3, zeros=0.002), {})])
+def test_an_unproved_answer_gains_from_no_single_change(make):
+    model, evidence = make()
+    explanation = rayjt.Calibrator(model, ray="off").mpe(evidence, seconds=1e-9)
+    assignment = explanation.assignment
+    assert not explanation.optimal
+    assert explanation.log_probability == pytest.approx(log_weight(model, assignment))
+    for variable in assignment.keys() - evidence.keys():
+        own = [factor for factor in model.factors if variable in factor.variables]
+        weights = {state: log_weight(model, assignment | {variable: state}, own) for state in model.states[variable]}
+        assert weights[assignment[variable]] >= max(weights.values()) - 1e-9
+
+
+def test_kicks_find_one_cause_in_place_of_two():
+    strong, tables = [[0.9, 0.1], [0, 1]], {disease: ([], [0.01, 0.99]) for disease in "abc"}
+    tables |= {f: ([d, "c"], rayjt.NoisyMax([strong, strong], [1e-9, 1 - 1e-9])) for f, d in ("xa", "yb")}
+    model = rayjt.Model.bayesian(dict.fromkeys(tables, ("yes", "no")), tables)
+    scores = solve._ModelLogs(model.arrays, Findings(np.array([-1, -1, -1, 0, 0]), {}))
+    start, nothing = np.array([0, 0, 1, 0, 0]), nodes.Best(-math.inf)
+    assert scores.climbed(nothing, 0.0, start).picked.tolist() == [0, 0, 1, 0, 0]
+    assert scores.climbed(nothing, 1.0, start).picked.tolist() == [1, 1, 0, 0, 0]
 
 
 def test_a_hopeless_search_shows_progress_and_points_to_seconds(monkeypatch):

@@ -37,19 +37,19 @@ class Gate:
         up_to = rows.cumsum(axis=1)
         milder = np.column_stack((np.zeros(len(rows)), up_to[:, :-1]))
         with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-            self._kept = np.log(up_to)[:, from_mildest]
-            self._strengths = np.where(milder > 0, np.log1p(rows / milder), np.inf)[:, from_mildest]
+            self.kept = np.log(up_to)[:, from_mildest]
+            self.strengths = np.where(milder > 0, np.log1p(rows / milder), np.inf)[:, from_mildest]
 
     def log_entry(self, states: np.ndarray) -> float:
         rows, child = np.append(self._starts[:-1] + states[self.parents], -1), states[self.child]
-        return float(self._kept[rows, child].sum() + _log_reached(self._strengths[rows, child].sum()))
+        return float(self.kept[rows, child].sum() + _log_reached(self.strengths[rows, child].sum()))
 
     def tables(self, possible: Sequence[np.ndarray], sizes: list[int]) -> Tables:
         """The bound, given which states of each variable are possible. Hidden variables are added to `sizes`."""
         free, leak, kept, extras = self._parts(possible)
         chosen = [np.flatnonzero(possible[parent]) for parent in self.parents]
         tables: Tables = [([self.child], kept)]
-        tables += [([self.parents[i], self.child], self._kept[self._starts[i] : self._starts[i + 1]]) for i in free]
+        tables += [([self.parents[i], self.child], self.kept[self._starts[i] : self._starts[i + 1]]) for i in free]
         active = [i for i in free if extras[i][chosen[i]][:, possible[self.child]].any()]
         if math.prod(len(extras[i]) for i in active) * len(leak) <= MOST_TABULATED or not active:
             total = leak
@@ -82,11 +82,11 @@ class Gate:
         """Which parents are free; the strength and `kept` that all assignments have; each parent's extra strengths."""
         is_possible = np.concatenate([*(possible[parent] for parent in self.parents), [True]])
         counts = np.add.reduceat(is_possible, self._starts, dtype=np.int64)
-        least = np.minimum.reduceat(np.where(is_possible[:, None], self._strengths, np.inf), self._starts)
+        least = np.minimum.reduceat(np.where(is_possible[:, None], self.strengths, np.inf), self._starts)
         leak, lengths = least.sum(axis=0), np.diff(self._starts, append=len(is_possible))
         with np.errstate(invalid="ignore"):
-            extras = np.where(is_possible[:, None] & (leak < np.inf), self._strengths - least.repeat(lengths, 0), 0.0)
-        kept = self._kept[is_possible & (counts == 1).repeat(lengths)].sum(axis=0)
+            extras = np.where(is_possible[:, None] & (leak < np.inf), self.strengths - least.repeat(lengths, 0), 0.0)
+        kept = self.kept[is_possible & (counts == 1).repeat(lengths)].sum(axis=0)
         return np.flatnonzero(counts > 1).tolist(), leak, kept, np.split(extras, self._starts[1:])
 
 

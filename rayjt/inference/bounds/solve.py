@@ -2,6 +2,7 @@
 
 Without wide gates that is one problem. With them the problem only bounds the model from above, so where its optimum
 overrates an assignment, a parent of the gate at fault is fixed or ruled out, and both problems are solved in turn.
+Such optima can be poor in the model itself, so hill climbing supplies assignments too.
 """
 
 import heapq
@@ -10,7 +11,9 @@ import math
 
 import numpy as np
 
+from rayjt.forking import lazy
 from rayjt.inference.bounds.budget import Budget, Pace
+from rayjt.inference.bounds.climbing import Landscape, climb
 from rayjt.inference.bounds.gates import Gate, Tables
 from rayjt.inference.bounds.nodes import Best
 from rayjt.inference.bounds.problem import Problem, entries_at
@@ -19,9 +22,12 @@ from rayjt.inference.bounds.solution import Solution
 from rayjt.model.arrays import Arrays
 from rayjt.model.lists import starts_of, take_lists
 from rayjt.plan.query import Findings
+from rayjt.plan.reduce.factor_graph import factors_by_variable
 
 #: Modelled seconds to make a gate's tables and to judge them: for the gate, and for each parent.
 _GATE_SECONDS, _PARENT_SECONDS = 100e-6, 15e-6
+#: A climb kicks for at most this long, and for at most this share of the time that is left or has been spent.
+_KICK_SECONDS, _KICK_SHARE = 0.1, 0.05
 
 #: Each is a variable, one of its states, and whether that is the only one left or is ruled out.
 _Choices = tuple[tuple[int, int, bool], ...]
@@ -31,6 +37,8 @@ def solve(findings: Findings, budget: Budget, opening: float) -> Solution:
     """Search until finished, out of time or hopeless. Branching has the first `opening` seconds to itself."""
     scores = _ModelLogs(budget.pipeline.model.arrays, findings)
     best, pace, in_turn = Best(-math.inf), Pace(budget), itertools.count()
+    if scores.has_gates:
+        best = scores.climbed(best, _KICK_SHARE * (budget.seconds_left if budget.is_timed else opening))
     waiting: list[tuple[float, int, _Choices]] = [(-math.inf, next(in_turn), ())]
     while waiting and -waiting[0][0] > best.cutoff:
         negated_bound, _, choices = heapq.heappop(waiting)
@@ -40,8 +48,7 @@ def solve(findings: Findings, budget: Budget, opening: float) -> Solution:
         bound, states = min(search.upper_bound, -negated_bound), search.best.picked
         if states is not None:
             states = states[: scores.visible]
-            if (total := scores.total(states)) > best.total:
-                best = Best(total, (), states)
+            best = scores.climbed(best, 0.0, states) if scores.has_gates else scores.better_of(best, states)
         if not search.is_finished:
             heapq.heappush(waiting, (-bound, next(in_turn), choices))
             break
@@ -52,6 +59,8 @@ def solve(findings: Findings, budget: Budget, opening: float) -> Solution:
             budget.show(max(-waiting[0][0] - best.total, 0.0))
             if budget.is_used_up or pace.is_hopeless(-waiting[0][0], best.total):
                 break
+    if waiting and -waiting[0][0] > best.cutoff:
+        best = scores.climbed(best, _KICK_SHARE * budget.spent, best.picked)
     is_open = bool(waiting) and -waiting[0][0] > best.cutoff
     return Solution(best.total, -waiting[0][0] if is_open else best.total, best.picked)
 
@@ -62,6 +71,7 @@ class _ModelLogs:
     def __init__(self, arrays: Arrays, findings: Findings) -> None:
         sizes, self.visible = arrays.cardinalities.copy(), len(arrays.cardinalities)
         self._gates = [Gate(arrays.scope(factor).tolist(), arrays.gate(factor)) for factor in sorted(arrays.gates)]
+        self._arrays, self.has_gates = arrays, bool(arrays.gates)
         self.gate_seconds = sum(_GATE_SECONDS + _PARENT_SECONDS * len(gate.parents) for gate in self._gates)
         # Copies, since Numba would compile anew for read-only arrays.
         scopes, tables = (arrays.scope_start.copy(), arrays.scopes.copy()), (arrays.table_start.copy(), arrays.values)
@@ -102,10 +112,20 @@ class _ModelLogs:
             0.0,
         )
 
-    def total(self, states: np.ndarray) -> float:
-        """The logarithm of an assignment's weight, from the model's own numbers."""
-        total = sum(scores.sum() for scores in entries_at(self._plain, states))
-        return float(total) + sum(gate.log_entry(states) for gate in self._gates)
+    def better_of(self, best: Best, states: np.ndarray) -> Best:
+        """An assignment is judged by the model's own numbers."""
+        plain = sum(scores.sum() for scores in entries_at(self._plain, states))
+        total = float(plain) + sum(gate.log_entry(states) for gate in self._gates)
+        return Best(total, (), states) if total > best.total else best
+
+    def climbed(self, best: Best, seconds: float, start: np.ndarray | None = None) -> Best:
+        """Climb from `start`, or else from the first states and from the last, one of which are a gate's mildest."""
+        possible, bounds = np.flatnonzero(self._plain.unary > -np.inf), self._plain.state_start
+        places = np.searchsorted(possible, bounds)
+        ends = possible[places[:-1]] - bounds[:-1], possible[places[1:] - 1] - bounds[:-1]
+        for states in ends if start is None else (start,):
+            best = self.better_of(best, climb(self._landscape, states, min(seconds, _KICK_SECONDS)))
+        return best
 
     def loosest_parent(self, unary: np.ndarray, states: np.ndarray) -> int:
         """A parent of the gate that `problem` overrates most in this assignment, or -1 if none is overrated."""
@@ -114,3 +134,16 @@ class _ModelLogs:
 
     def _possible(self, unary: np.ndarray) -> list[np.ndarray]:
         return np.split(unary > -np.inf, self._plain.state_start[1:-1])
+
+    @lazy
+    def _landscape(self) -> Landscape:
+        arrays, plain = self._arrays, self._plain
+        scope_start, scopes, table_start = arrays.scope_start.copy(), arrays.scopes.copy(), arrays.table_start.copy()
+        with np.errstate(divide="ignore"):
+            values, strengths = np.log(arrays.values), np.zeros(len(arrays.values))
+        is_gate = np.zeros(arrays.factor_count, bool)
+        for factor, gate in zip(sorted(arrays.gates), self._gates):
+            own = slice(table_start[factor], table_start[factor + 1])
+            values[own], strengths[own], is_gate[factor] = gate.kept.ravel(), gate.strengths.ravel(), True
+        links = factors_by_variable(len(plain.sizes), scope_start, scopes, np.diff(table_start))
+        return Landscape(*plain[:3], scope_start, scopes, table_start, values, strengths, is_gate, *links)

@@ -63,7 +63,8 @@ class FactorGraph(NamedTuple):
             has_zero = np.concatenate((has_zero, np.zeros(len(added), bool)))
             support_start = np.concatenate((support_start, added_start[:-1]))  # Never read.
         shapes = self.cardinalities, self.state_start, scope_start, scopes, sizes
-        return FactorGraph(*shapes, has_zero, support_start, self.support, *_index(*shapes))
+        links = factors_by_variable(len(self.cardinalities), scope_start, scopes, sizes)
+        return FactorGraph(*shapes, has_zero, support_start, self.support, *links)
 
 
 def factor_graph(arrays: Arrays) -> FactorGraph:
@@ -73,11 +74,13 @@ def factor_graph(arrays: Arrays) -> FactorGraph:
     shapes = cardinalities, starts_of(cardinalities), scope_start, scopes, np.diff(table_start)
     support = arrays.values != 0
     has_zero = ~np.logical_and.reduceat(support, table_start[:-1])
-    return FactorGraph(*shapes, has_zero, table_start[:-1], support, *_index(*shapes))
+    links = factors_by_variable(len(cardinalities), *shapes[2:])
+    return FactorGraph(*shapes, has_zero, table_start[:-1], support, *links)
 
 
-def _index(
-    cardinalities: np.ndarray, state_start: np.ndarray, scope_start: np.ndarray, scopes: np.ndarray, sizes: np.ndarray
+def factors_by_variable(
+    count: int, scope_start: np.ndarray, scopes: np.ndarray, sizes: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
+    """The starts and values of the lists of each variable's factors, smallest first."""
     owners = np.arange(len(sizes)).repeat(scope_start[1:] - scope_start[:-1])
-    return starts_of(np.bincount(scopes, minlength=len(cardinalities))), owners[np.lexsort((sizes[owners], scopes))]
+    return starts_of(np.bincount(scopes, minlength=count)), owners[np.lexsort((sizes[owners], scopes))]
