@@ -20,13 +20,14 @@ from tests.corpus import reference
 
 #: log2 of the collect pass's multiply-adds in release 0.1.0. A cost does not depend on the machine.
 UNREDUCED_BITS = {"linkage_11": 27.5, "linkage_15": 30.8, "linkage_23": 33.4}
-_DRAWN_CASES = 5
+_DRAWN_CASES, _REFUSAL_SECONDS = 5, 10
 
 
 def run() -> Iterator[Figure]:
     with one_core():
         inputs.load_compiled_code()
         _calibrate(noisy_or(40, 60, 20, seed=0), {f"finding{number}": "present" for number in range(10)})
+        _calibrate(noisy_or(60, 18, 20, seed=0), {f"finding{number}": "present" for number in range(18)})  # Sliced.
         yield from _recorded("The corpus's Promedas models", "Promedas_*", 1)
         yield from _recorded("The circuit c1908", "c1908", 2)
         diagnosis = rayjt.load("example:diagnosis-41")
@@ -37,6 +38,10 @@ def run() -> Iterator[Figure]:
         yield _seconds(what, 1, large, [case], large.variables[:600])
         dense = noisy_or(100, 200, 30, inputs.SEED)
         yield _seconds("100 diseases and 200 findings of 30 parents, 26 of a drawn case", 10, dense, _drawn(dense, 26))
+        present = {f"finding{number}": "present" for number in range(4000)}
+        yield _refusal("grid-40", rayjt.load("example:grid-40"), {})
+        yield _refusal("grid-26x400 in 20 MB", rayjt.load("example:grid-26x400"), {}, "20MB")
+        yield _refusal("4,000 present findings of 30 parents", noisy_or(600, 4000, 30, inputs.SEED), present)
         for name, bits in UNREDUCED_BITS.items():
             model = rayjt.load(CORPUS / "uai" / f"{name}.uai.gz")
             evidence = rayjt.load_evidence(CORPUS / "uai" / f"{name}.uai.evid", model)
@@ -71,10 +76,26 @@ def _calibrate(model: rayjt.Model, case: inputs.Case, query: Sequence[str] | Non
 def _seconds(
     what: str, target: float, model: rayjt.Model, cases: list[inputs.Case], query: Sequence[str] | None = None
 ) -> Figure:
-    times = [timed(partial(_calibrate, model, case, query)).seconds for case in cases]
+    try:
+        times = [timed(partial(_calibrate, model, case, query)).seconds for case in cases]
+    except rayjt.TooLarge as refusal:
+        return Figure(what, "refused", f"at most {target} s", False, str(refusal))
     present = ", ".join(str(list(case.values()).count("present")) for case in cases)
     detail = f"{', '.join(map(duration, times))}, with {present} findings present" if len(cases) > 1 else ""
     return _figure(what, times, target, detail)
+
+
+def _refusal(name: str, model: rayjt.Model, case: inputs.Case, memory: str = "8GB") -> Figure:
+    def is_refused() -> bool:
+        try:
+            rayjt.Calibrator(model, workers=1, ray="off", memory=memory).plan(case)
+        except rayjt.TooLarge:
+            return True
+        return False
+
+    seconds, refused, _ = timed(is_refused)
+    outcome = duration(seconds) if refused else "not refused"
+    return Figure(f"Refusing {name}", outcome, f"at most {_REFUSAL_SECONDS} s", refused and seconds <= _REFUSAL_SECONDS)
 
 
 def _recorded(what: str, pattern: str, target: float) -> Iterator[Figure]:

@@ -1,7 +1,7 @@
 """Running a program whose tables have negative entries.
 
 Their sums cancel, often by more digits than a float has. So each entry is a pair of floats, and a third float measures
-what rounding may have done to it. All steps are INDEXED.
+what rounding may have done to it. All steps are INDEXED. In an arena of vectors, every lane is one slice of the tree.
 
 That float is the entry's *drift*: its change if every step before it had erred by a random share of the most that it
 could (Kenney and Laub 1994). Adding up the worst cases instead overstates the loss on real networks by twelve digits,
@@ -10,15 +10,18 @@ a chance of about 1/K, which the caller allows for.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from rayjt.jit import entry, helper, inlined
-from rayjt.kernel.elements import fetch, put
-from rayjt.kernel.pairs import PAIR_ROUNDING, exact_sum, multiply
+from rayjt.kernel.elements import Element, element_of, fetch, highest, if_above, larger, put
+from rayjt.kernel.execute import start_of
+from rayjt.kernel.pairs import PAIR_ROUNDING, add, exact_sum, multiply
 from rayjt.kernel.program import Program
 
-#: The floats of an entry: its high part, its low part, and its drift.
+#: The floats of an entry: its high part, its low part, and its drift. A sum over slices has a scale of its own too.
+HIGH, LOW, DRIFT, SCALE = range(4)
 WIDTH = 3
 #: A table is rescaled when its largest entry is beyond 2 to this power, either way.
 _RANGE_BITS = 32
@@ -28,97 +31,177 @@ _LEAST_DRIFT = 1e-140
 _MULTIPLIER, _INCREMENT = np.uint64(6364136223846793005), np.uint64(1442695040888963407)
 
 
+class SignedFactors(NamedTuple):
+    """Factor f is 2^`scales[f]` times the rows of `entries` from `start[f]` on."""
+
+    entries: np.ndarray
+    start: np.ndarray
+    scales: np.ndarray
+
+
+class Slices(NamedTuple):
+    """Every assignment of `variables`, where variable v may take the `sizes[v]` states from `states[start[v]]` on."""
+
+    number: int
+    variables: np.ndarray
+    sizes: np.ndarray
+    start: np.ndarray
+    states: np.ndarray
+
+
+class SignedSpace(NamedTuple):
+    #: Numbers or vectors, and the same memory as one row of floats.
+    arena: np.ndarray
+    floats: np.ndarray
+    #: Binary logarithms, which the lanes share.
+    scales: np.ndarray
+    #: Each lane's states of the sliced variables.
+    given: np.ndarray
+    #: A row for each belief and a last one for the total, summed over the slices so far.
+    sums: np.ndarray
+
+
+def signed_factors(high: np.ndarray, low: np.ndarray, start: np.ndarray) -> SignedFactors:
+    """These are taken to be exact."""
+    scales = np.frexp(np.maximum.reduceat(np.abs(high), start[:-1]))[1]
+    parts = np.ldexp([high, low], -scales.repeat(np.diff(start)))
+    drift = _LEAST_DRIFT * ((high != 0) & (np.abs(parts[HIGH]) < _LEAST_DRIFT))
+    return SignedFactors(np.column_stack((*parts, drift)), start, scales.astype(np.int64))
+
+
 @entry
-def load_signed(
-    program: Program, high: np.ndarray, low: np.ndarray, start: np.ndarray, arena: np.ndarray, scales: np.ndarray
+def take_signed_steps(
+    program: Program, factors: SignedFactors, slices: Slices, space: SignedSpace, first: int, last: int
 ) -> None:
-    """Copy in the factors, which start at `start` and are taken to be exact. `scales` are binary logarithms."""
-    unit = WIDTH * program.tables[program.unit]["position"]
-    arena[unit], arena[unit + 1], arena[unit + 2], scales[program.unit] = 1.0, 0.0, 0.0, 0.0
-    for port in program.loads:
-        table, peak = program.tables[port["table"]], 0.0
-        for offset in range(table["size"]):
-            source = start[port["source"]] + port["base"] + program.offsets[port["first"] + offset]
-            place = WIDTH * (table["position"] + offset)
-            arena[place], arena[place + 1], arena[place + 2] = high[source], low[source], 0.0
-            peak = max(peak, abs(high[source]))
-        scales[port["table"]] = _rescale(arena, table["position"], table["size"], peak, True)
-
-
-@entry
-def take_signed_steps(program: Program, arena: np.ndarray, scales: np.ndarray, first: int, last: int) -> None:
-    offsets, tables = program.offsets, program.tables
-    for step in program.steps[first:last]:
-        x, y, out = tables[step["x"]]["position"], tables[step["y"]]["position"], tables[step["out"]]["position"]
-        size, terms, x_entries = tables[step["out"]]["size"], step["terms"], step["first"]
-        y_entries, x_terms, y_terms = x_entries + size, x_entries + 2 * size, x_entries + 2 * size + terms
-        # Each term's own rounding, and that of adding its low part to the others'.
-        rounding = PAIR_ROUNDING * (terms + 1) ** 2
-        peak, random = 0.0, np.uint64(step["out"]) * _MULTIPLIER
-        for number in range(size):
-            x_at, y_at = x + fetch(offsets, x_entries + number), y + fetch(offsets, y_entries + number)
-            high = low = drift = magnitude = 0.0
-            for term in range(terms):
-                a, b = WIDTH * (x_at + fetch(offsets, x_terms + term)), WIDTH * (y_at + fetch(offsets, y_terms + term))
-                a_high, b_high, b_drift = fetch(arena, a), fetch(arena, b), fetch(arena, b + 2)
-                product, product_low = multiply(a_high, fetch(arena, a + 1), b_high, fetch(arena, b + 1))
-                high, carry = exact_sum(high, product)
-                low += carry + product_low
-                drift += a_high * b_drift + fetch(arena, a + 2) * (b_high + b_drift)
-                magnitude += abs(product)
-            high, low = exact_sum(high, low)
-            put(arena, WIDTH * (out + number), high)
-            put(arena, WIDTH * (out + number) + 1, low)
-            random = random * _MULTIPLIER + _INCREMENT
-            drift += rounding * magnitude * (np.int64(random) * 2.0**-63)
-            put(arena, WIDTH * (out + number) + 2, _floored(high, drift))
-            peak = max(peak, abs(high) + abs(drift))
-        scales[step["out"]] = scales[step["x"]] + scales[step["y"]] + _rescale(arena, out, size, peak, False)
-
-
-@inlined
-def _floored(high: float, drift: float) -> float:
-    return _LEAST_DRIFT if 0 < abs(high) + abs(drift) < _LEAST_DRIFT else drift
+    """The steps are counted on from one pass to the next. A pass has as many slices as there are lanes."""
+    lanes = len(space.given)
+    for count in range(first, last):
+        first_slice, number = count // len(program.steps) * lanes, count % len(program.steps)
+        if number == 0:
+            _load(program, factors, slices, first_slice, space)
+        _take_step(program, program.steps[number], space, _noise(space, count))
+        if number == len(program.steps) - 1:
+            for lane in range(min(lanes, slices.number - first_slice)):
+                _collect(program, space, lane)
 
 
 @helper
-def _rescale(arena: np.ndarray, position: int, size: int, peak: float, always: bool) -> int:
-    """Bring a table's largest entry near one, if it has strayed. Returns the bits taken out."""
-    bits = math.frexp(peak)[1]
-    if abs(bits) <= _RANGE_BITS and not always:
-        return 0
-    for place in range(WIDTH * position, WIDTH * (position + size), WIDTH):
-        is_zero = fetch(arena, place) == 0 and fetch(arena, place + 2) == 0
-        for part in range(place, place + WIDTH):
-            put(arena, part, math.ldexp(fetch(arena, part), -bits))
-        if not is_zero and abs(fetch(arena, place)) + abs(fetch(arena, place + 2)) < _LEAST_DRIFT:
-            put(arena, place + 2, _LEAST_DRIFT)
-    return bits
+def _load(program: Program, factors: SignedFactors, slices: Slices, first_slice: int, space: SignedSpace) -> None:
+    lanes, unit = len(space.given), WIDTH * program.tables[program.unit]["position"]
+    for lane in range(lanes):
+        digits = min(first_slice + lane, slices.number - 1)
+        for variable in slices.variables:
+            space.given[lane, variable] = slices.states[slices.start[variable] + digits % slices.sizes[variable]]
+            digits //= slices.sizes[variable]
+    for part in range(WIDTH):
+        put(space.arena, unit + part, 1.0 if part == HIGH else 0.0)
+    space.scales[program.unit] = 0
+    for port in program.loads:
+        table, is_sliced = program.tables[port["table"]], port["last_given"] > port["first_given"]
+        space.scales[port["table"]] = factors.scales[port["source"]]
+        for lane in range(lanes if is_sliced else 1):
+            start = factors.start[port["source"]] + start_of(program, port, space.given[lane])
+            for offset in range(table["size"]):
+                source, place = start + fetch(program.offsets, port["first"] + offset), table["position"] + offset
+                for part in range(WIDTH):
+                    if is_sliced:
+                        put(space.floats, (WIDTH * place + part) * lanes + lane, factors.entries[source, part])
+                    else:
+                        put(space.arena, WIDTH * place + part, factors.entries[source, part])
 
 
-@entry
-def emit_signed(
-    program: Program, arena: np.ndarray, scales: np.ndarray, beliefs: np.ndarray
-) -> tuple[float, float, float]:
-    """Write each output, normalised, into the zeroed `beliefs`.
+@inlined
+def _noise(space: SignedSpace, count: int) -> Element:
+    """A random number between -1 and 1 for each lane, made in the arena's last element."""
+    lanes, random = len(space.given), np.uint64(count)
+    for lane in range(lanes):
+        random = random * _MULTIPLIER + _INCREMENT
+        random = (random ^ (random >> np.uint64(32))) * _MULTIPLIER
+        put(space.floats, len(space.floats) - lanes + lane, np.int64(random) * 2.0**-63)
+    return fetch(space.arena, len(space.arena) - 1)
 
-    Returns the logarithm of the total, and two measures of the drifts of it and of every belief: the largest relative
-    to the number itself, and the largest relative to the total. They are infinite if even a sign is in doubt.
-    """
-    place = WIDTH * program.tables[program.total]["position"]
-    total, drift = arena[place], abs(arena[place + 2])
-    if total <= drift:
-        doubt = math.inf if drift > 0 else 0.0
-        return -math.inf, doubt, doubt
-    relative = absolute = drift / total
+
+@inlined
+def _take_step(program: Program, step: np.void, space: SignedSpace, noise: Element) -> None:
+    offsets, tables, arena = program.offsets, program.tables, space.arena
+    x, y, out = tables[step["x"]]["position"], tables[step["y"]]["position"], tables[step["out"]]["position"]
+    size, terms, x_entries = tables[step["out"]]["size"], step["terms"], step["first"]
+    y_entries, x_terms, y_terms = x_entries + size, x_entries + 2 * size, x_entries + 2 * size + terms
+    # Each term's own rounding, and that of adding its low part to the others'.
+    rounding, peak = PAIR_ROUNDING * (terms + 1) ** 2, element_of(arena, 0.0)
+    for number in range(size):
+        x_at, y_at = x + fetch(offsets, x_entries + number), y + fetch(offsets, y_entries + number)
+        high, low, drift = _product(arena, x_at, y_at)
+        magnitude = _absolute(high)
+        for term in range(1, terms):
+            a, b = x_at + fetch(offsets, x_terms + term), y_at + fetch(offsets, y_terms + term)
+            product, product_low, product_drift = _product(arena, a, b)
+            high, carry = exact_sum(high, product)
+            low, drift, magnitude = low + (carry + product_low), drift + product_drift, magnitude + _absolute(product)
+        high, low = exact_sum(high, low)
+        peak = larger(peak, _store(arena, out + number, high, low, drift + rounding * noise * magnitude))
+        # Chebyshev's map is chaotic, and no two of its values are correlated.
+        noise = (4.0 * noise * noise - 3.0) * noise * (1 - 2.0**-30)
+    bits = math.frexp(highest(peak))[1]
+    bits *= abs(bits) > _RANGE_BITS
+    space.scales[step["out"]] = space.scales[step["x"]] + space.scales[step["y"]] + bits
+    if bits:
+        factor = math.ldexp(1.0, -bits)
+        for place in range(out, out + size):
+            high, low, drift = _entry_at(arena, place)
+            _store(arena, place, high * factor, low * factor, drift * factor)
+
+
+@inlined
+def _entry_at(arena: np.ndarray, place: int) -> tuple[Element, Element, Element]:
+    return fetch(arena, WIDTH * place + HIGH), fetch(arena, WIDTH * place + LOW), fetch(arena, WIDTH * place + DRIFT)
+
+
+@inlined
+def _product(arena: np.ndarray, x: int, y: int) -> tuple[Element, Element, Element]:
+    (a, a_low, a_drift), (b, b_low, b_drift) = _entry_at(arena, x), _entry_at(arena, y)
+    high, low = multiply(a, a_low, b, b_low)
+    return high, low, a * b_drift + a_drift * (b + b_drift)
+
+
+@inlined
+def _store(arena: np.ndarray, place: int, high: Element, low: Element, drift: Element) -> Element:
+    """Returns the entry's size, its drift included."""
+    size = _absolute(high) + _absolute(drift)
+    put(arena, WIDTH * place + HIGH, high)
+    put(arena, WIDTH * place + LOW, low)
+    put(arena, WIDTH * place + DRIFT, if_above(size, _LEAST_DRIFT, drift, if_above(size, 0.0, _LEAST_DRIFT, 0.0)))
+    return size
+
+
+@inlined
+def _absolute(value: Element) -> Element:
+    return larger(value, 0.0 - value)
+
+
+@helper
+def _collect(program: Program, space: SignedSpace, lane: int) -> None:
+    """Add one slice's outputs and total to the sums."""
     for port in program.outputs:
-        table, mass = program.tables[port["table"]], 0.0
-        for offset in range(table["size"]):
-            mass += max(arena[WIDTH * (table["position"] + offset)], 0.0)
-        for offset in range(table["size"]):
-            place = WIDTH * (table["position"] + offset)
-            value, drift = max(arena[place], 0.0), abs(arena[place + 2])
-            beliefs[port["base"] + program.offsets[port["first"] + offset]] = value / mass
-            if drift > 0:
-                relative, absolute = max(relative, drift / value), max(absolute, drift / mass)
-    return math.log(total) + scales[program.total] * math.log(2), relative, absolute
+        start = start_of(program, port, space.given[lane])
+        for offset in range(program.tables[port["table"]]["size"]):
+            _add_to(
+                space.sums[start + program.offsets[port["first"] + offset]], program, port["table"], offset, space, lane
+            )
+    _add_to(space.sums[-1], program, program.total, 0, space, lane)
+
+
+@helper
+def _add_to(total: np.ndarray, program: Program, table: int, offset: int, space: SignedSpace, lane: int) -> None:
+    """This addition errs by no more than the step that made the entry, whose drift so covers it."""
+    lanes, scale = len(space.given), space.scales[table]
+    parts = space.floats[WIDTH * (program.tables[table]["position"] + offset) * lanes + lane :: lanes]
+    if parts[HIGH] == 0 and parts[DRIFT] == 0:
+        return
+    if scale > total[SCALE] or (total[HIGH] == 0 and total[DRIFT] == 0):
+        for part in range(WIDTH):
+            total[part] = math.ldexp(total[part], int(total[SCALE]) - scale)
+        total[SCALE] = scale
+    factor = math.ldexp(1.0, scale - int(total[SCALE]))
+    total[HIGH], total[LOW] = add(total[HIGH], total[LOW], factor * parts[HIGH], factor * parts[LOW])
+    total[DRIFT] += factor * parts[DRIFT]

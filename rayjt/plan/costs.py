@@ -47,9 +47,10 @@ _LANE_SECONDS = 0.12e-9
 DRAW_SECONDS, BID_SECONDS = 10e-9, 40e-9
 #: A sum in logarithms needs an exponential and a logarithm for each term.
 LOG_SLOWDOWN = 30
-#: In pairs of floats with their drifts: each multiply-add and each entry; and the bytes
-#: for each entry of the collect pass, with its gradient and their offsets.
-SIGNED_WORK_SECONDS, _SIGNED_ENTRY_SECONDS, SIGNED_ENTRY_BYTES = 3e-9, 6e-9, 80
+#: In pairs of floats with their drifts, for a number or a vector: each multiply-add and each entry.
+SIGNED_WORK_SECONDS, _SIGNED_ENTRY_SECONDS = 3e-9, 6e-9
+#: For each entry of their collect pass: the bytes of it and its gradient in each lane, and of their offsets.
+SIGNED_ENTRY_BYTES, SIGNED_OFFSET_BYTES = 48, 32
 #: The Python around one tree of a forest.
 MEMBER_SECONDS = 1e-3
 #: Reducing a model by its numbers: for each variable of each table, and for each entry.

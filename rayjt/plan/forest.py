@@ -10,6 +10,7 @@ from rayjt.plan.plan import Plan
 from rayjt.plan.reduce.reduced_model import ReducedModel
 from rayjt.plan.resources import Machines
 from rayjt.plan.search.tree import Tree
+from rayjt.plan.signed_slices import signed_bytes, signed_seconds
 
 
 class Factorised(NamedTuple):
@@ -63,11 +64,11 @@ class Member(NamedTuple):
 
     @property
     def seconds(self) -> float:
-        return self.excerpt.seconds(self.plan.searched) if self.is_signed else self.plan.seconds
+        return signed_seconds(self.plan.subtrees[0]) if self.is_signed else self.plan.seconds
 
     @property
     def peak_bytes(self) -> float:
-        return costs.SIGNED_ENTRY_BYTES * self.plan.searched.stored if self.is_signed else self.plan.peak_bytes
+        return signed_bytes(self.plan.subtrees[0]) if self.is_signed else self.plan.peak_bytes
 
 
 class Forest:

@@ -18,7 +18,7 @@ from rayjt.model.arrays import Arrays
 from rayjt.model.errors import TooLarge
 from rayjt.model.lists import take_lists
 from rayjt.plan import costs
-from rayjt.plan.divide.subtrees import rooted_at
+from rayjt.plan.divide.subtrees import rooted_at, whole
 from rayjt.plan.excerpts import Excerpts
 from rayjt.plan.forest import Excerpt, Factorised, Forest, Member
 from rayjt.plan.making import make_plan
@@ -34,7 +34,7 @@ from rayjt.plan.reduce.states import Domain
 from rayjt.plan.resources import Resources
 from rayjt.plan.search.search import Search
 from rayjt.plan.search.stored import is_tree
-from rayjt.report.text import format_size
+from rayjt.plan.signed_slices import slice_signed
 
 #: Brief searches are noisy, and a plain plan can be reused. So a forest must promise to be this many times quicker.
 _GAIN = 2
@@ -51,6 +51,8 @@ _ANNEALING_GAIN = 1000
 #: The one tree and the core's get a brief search: for this share of the plain plan's time, and at most this many times
 #: as long as their planning takes without it.
 _BRIEF_SHARE, _BRIEF_PLANS = 1 / 50, 20
+#: A signed tree that is worth a search runs in vectors, and mostly forward: in about this share of its modelled time.
+_SIGNED_RUNS = 1 / 16
 #: Which reductions apply, in the order of `REDUCTIONS`.
 ALLOWED = np.ones(len(REDUCTIONS), bool)
 _BARREN, _SUMS = "barren variables", "variables summed out"
@@ -96,25 +98,20 @@ def make_forest(
     if best is None:
         return None
     form, sketches = best
-    members = form.members(sketches, stored if len(stored) == len(sketches) else ())
-    if not members:
-        return Forest(reduced, None, [], resources.machines)
-    if _overflows(members[-1], resources):
+    try:
+        members = form.members(sketches, stored if len(stored) == len(sketches) else (), plain_seconds)
+    except TooLarge:
+        if form.excerpts.forms is None:
+            raise
         unsigned = make_forest(reduced, tables, outputs, resources, plain_seconds, may_cancel=False)
         if unsigned is None and plain_seconds > _ANNEALING_GAIN * resources.effort.limit:
-            needed, budget = format_size(members[-1].peak_bytes), format_size(resources.machines.memory)
-            raise TooLarge(
-                f"With its gates in signed form, which cannot be sliced, the job needs {needed} of memory or a little "
-                f"more, and the budget is {budget}. Any other way would take far too long. Raise --memory."
-            )
+            raise
         return unsigned
+    if not members:
+        return Forest(reduced, None, [], resources.machines)
     forest = Forest(reduced, form.excerpts.factorised, members, resources.machines)
     resources.check_time(forest.seconds, max(costs.ENTRY_BYTES * member.plan.searched.stored for member in members))
     return forest
-
-
-def _overflows(member: Member, resources: Resources) -> bool:
-    return member.is_signed and member.peak_bytes > resources.machines.memory
 
 
 def _forms(
@@ -192,28 +189,31 @@ class _Grouping:
         first, *others = sketches
         return [first._replace(outputs=np.concatenate((first.outputs, np.flatnonzero(is_free)))), *others]
 
-    def members(self, sketches: Sequence[_Sketch], stored: Sequence[np.ndarray]) -> list[Member]:
-        """Search for each sketch's tree, up to one that overflows. There are none if the findings are impossible."""
+    def members(self, sketches: Sequence[_Sketch], stored: Sequence[np.ndarray], most: float) -> list[Member]:
+        """Search for each sketch's tree. There are none if the findings are impossible.
+
+        Raises `TooLarge` if one does not fit in memory, or if signed ones would take over `most` seconds to do so.
+        """
         members, base = [], self._outputs.base
         for number, (outputs, excerpt, seconds, merges) in enumerate(sketches):
             reduced = self._reduced(excerpt, outputs)
             if reduced is None:
                 return []
             known = [m for m in stored[number : number + 1] if is_tree(m, reduced.graph.factors.factor_count)]
-            # The trees share the longest search between them.
-            effort = self._resources.effort._replace(
-                longest=self._resources.effort.longest * seconds / _seconds(sketches)
-            )
-            begun = Search(reduced.hypergraph, known or merges, effort, 0 if known else 1)
+            # The trees share the longest search between them, and the time.
+            share, effort = seconds / _seconds(sketches), self._resources.effort
+            effort, machines = effort._replace(longest=share * effort.longest), self._resources.machines
+            runs = 0 if known else 1 if excerpt.low is None else _SIGNED_RUNS
+            begun = Search(reduced.hypergraph, known or merges, effort, runs)
             if excerpt.low is None:
                 plan = make_plan(reduced, begun.improving(), self._resources._replace(effort=effort))
             else:
                 # A signed tree goes back only as far as its outputs need.
                 tree = rooted_at(reduced.hypergraph, begun.finish(), int(reduced.graph.outputs.leaf[:1].sum()))
-                plan = Plan(reduced, tree, self._resources.machines)
+                limit = share * min(most, effort.limit / machines.workers)
+                sliced = slice_signed(whole(reduced.hypergraph, tree), machines.memory, limit)
+                plan = Plan(reduced, tree, machines, [sliced])
             members.append(Member(excerpt, plan, take_lists(base, np.arange(base[-1]), outputs)[1]))
-            if _overflows(members[-1], self._resources):
-                break
         return members
 
     def _may_halve(self, bound: float) -> bool:

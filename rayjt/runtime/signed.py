@@ -1,16 +1,20 @@
 """Running a tree whose gates are in their signed form. It is one program, in the caller's thread."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from itertools import pairwise
 
 import numpy as np
 
-from rayjt.kernel.signed import WIDTH, emit_signed, load_signed, take_signed_steps
+from rayjt.kernel.elements import aligned
+from rayjt.kernel.program import Program
+from rayjt.kernel.signed import DRIFT, HIGH, SCALE, WIDTH, SignedSpace, Slices, signed_factors, take_signed_steps
+from rayjt.model.lists import starts_of
 from rayjt.plan import costs
 from rayjt.plan.forest import Member
 from rayjt.plan.lower.layout import ONLY_INDEXED
 from rayjt.plan.lower.steps import NEEDED
+from rayjt.plan.signed_slices import lanes_of
 from rayjt.runtime.result import Result
 
 #: The error that cancellation may leave in any number, relative to the total, and to the number itself.
@@ -23,22 +27,49 @@ _SAFETY = 1e4
 def run_signed(member: Member, tick: Callable[[float], None]) -> Result:
     """The error bound is -inf if every number is right within the limits above. `tick` is told the share that is
     done."""
-    plan, tables = member.plan, member.excerpt.tables
-    program, beliefs = plan.program(0, NEEDED, ONLY_INDEXED, keep=False), np.zeros(plan.graph.belief_count)
-    ones = np.ones(plan.graph.added_entries)
+    plan, (subtree,) = member.plan, member.plan.subtrees
+    program, ones = plan.program(0, NEEDED, ONLY_INDEXED, keep=False), np.ones(plan.graph.added_entries)
     assert member.excerpt.low is not None
-    high, low = np.concatenate((tables.values, ones)), np.concatenate((member.excerpt.low, 0 * ones))
-    arena, scales = np.empty(WIDTH * program.arena_size), np.empty(len(program.tables))
-    load_signed(
-        program, high, low, plan.graph.factors.table_sizes.cumsum() - plan.graph.factors.table_sizes, arena, scales
-    )
-    work = np.cumsum(program.steps["terms"] * program.tables["size"][program.steps["out"]], dtype=np.float64)
-    stretches = work // (costs.UNWATCHED_SECONDS / costs.SIGNED_WORK_SECONDS)
-    for first, last in pairwise([0, *(np.flatnonzero(np.diff(stretches)) + 1).tolist(), len(work)]):
-        take_signed_steps(program, arena, scales, first, last)
-        tick(work[last - 1] / work[-1])
-    total, relative, absolute = emit_signed(program, arena, scales, beliefs)
+    high, low = np.concatenate((member.excerpt.tables.values, ones)), np.concatenate((member.excerpt.low, 0 * ones))
+    factors = signed_factors(high, low, starts_of(plan.graph.factors.table_sizes))
+    slices, lanes = Slices(subtree.slices, np.array(subtree.sliced, np.int64), *plan.reduced.domain), lanes_of(subtree)
+    elements, passes = WIDTH * program.arena_size + 1, -(-subtree.slices // lanes)
+    arena = aligned(elements) if lanes > 1 else np.empty(elements)
+    scales, given = np.empty(len(program.tables), np.int64), np.zeros((lanes, len(slices.sizes)), np.int64)
+    space = SignedSpace(arena, arena.reshape(-1), scales, given, np.zeros((plan.graph.belief_count + 1, WIDTH + 1)))
+    for first, last, share in _stretches(program, passes):
+        take_signed_steps(program, factors, slices, space, first, last)
+        tick(share)
+    total, beliefs, relative, absolute = _normalised(space.sums, plan.graph.outputs.base)
     relative, absolute = _SAFETY * relative, _SAFETY * absolute
     is_right = relative <= _MOST_RELATIVE and absolute <= MOST_CANCELLATION
     error_bound = -math.inf if is_right else math.inf if absolute > 1 else total + math.log(absolute)
     return Result(total, beliefs, error_bound, plan, None)
+
+
+def _stretches(program: Program, passes: int) -> Iterator[tuple[int, int, float]]:
+    """Runs of steps between which signals are handled, each with the share of the work that is then done."""
+    work = np.cumsum(program.steps["terms"] * program.tables["size"][program.steps["out"]], dtype=np.float64)
+    seconds, steps = costs.SIGNED_WORK_SECONDS * work + costs.STEP_SECONDS * np.arange(1, len(work) + 1), len(work)
+    together = max(int(costs.UNWATCHED_SECONDS / seconds[-1]), 1)
+    cuts = (np.flatnonzero(np.diff(seconds // costs.UNWATCHED_SECONDS)) + 1).tolist()
+    for done in range(0, passes, together):
+        for first, last in pairwise([0, *cuts, min(together, passes - done) * steps]):
+            share = (done + (last - 1) // steps + work[(last - 1) % steps] / work[-1]) / passes
+            yield done * steps + first, done * steps + last, share
+
+
+def _normalised(sums: np.ndarray, base: np.ndarray) -> tuple[float, np.ndarray, float, float]:
+    """The logarithm of the total, the beliefs, and two measures of the drifts of them all: the largest relative to
+    the number itself, and the largest relative to the total. They are infinite if even a sign is in doubt."""
+    total, drift = sums[-1, HIGH], abs(sums[-1, DRIFT])
+    if total <= drift:
+        doubt = math.inf if drift > 0 else 0.0
+        return -math.inf, np.zeros(len(sums) - 1), doubt, doubt
+    values, drifts = np.maximum(sums[:, HIGH], 0), np.abs(sums[:, DRIFT])
+    with np.errstate(all="ignore"):
+        relative = np.max(drifts / values, where=drifts > 0, initial=0)
+        values, drifts = np.ldexp([values, drifts], (sums[:, SCALE] - sums[-1, SCALE]).astype(np.int64))
+        masses = np.add.reduceat(values, base).repeat(np.diff(base, append=len(values)))
+        beliefs, absolute = values[:-1] / masses[:-1], np.nan_to_num(np.max(drifts / masses), nan=math.inf)
+    return math.log(total) + sums[-1, SCALE] * math.log(2), beliefs, float(relative), float(absolute)

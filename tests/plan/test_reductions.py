@@ -10,7 +10,9 @@ import pytest
 import rayjt
 from rayjt import Calibrator, Model
 from rayjt.kernel import pairs
+from rayjt.kernel.elements import LANES
 from rayjt.plan import cache, costs, several_trees
+from rayjt.plan.divide.slicing import candidates, resliced
 from rayjt.plan.reduce.by_numbers.factorise import REDUCTIONS
 from tests.corpus import CORPUS, needs_corpus, reference
 from tests.oracle import Enumeration, check_queries, gated_model, possible_cases, random_evidence, random_model
@@ -35,6 +37,20 @@ def several(always, monkeypatch):
 def signed(always, monkeypatch):
     """Prefer signed forms, where there are gates."""
     monkeypatch.setattr(several_trees, "_narrowings", lambda _: 0)
+
+
+@pytest.fixture(params=[False, True], ids=["whole", "sliced"])
+def sliced(request, signed, monkeypatch):
+    """Once with signed trees whole, and once in more slices than two vectors hold."""
+    if request.param:
+        monkeypatch.setattr(several_trees, "slice_signed", lambda tree, *_: finely_sliced(tree))
+    return request.param
+
+
+def finely_sliced(subtree):
+    while subtree.slices <= 2 * LANES and len((choices := candidates(subtree)).variables):
+        subtree = resliced(subtree, (*subtree.sliced, int(choices.variables[np.argmin(choices.memory)])))
+    return subtree
 
 
 def structured_model(seed, miss=0.0, spread=1.0):
@@ -110,7 +126,7 @@ def test_a_forest_keeps_to_a_budget(several):
 
 
 @pytest.mark.parametrize("spread", [1, 10])
-def test_signed_forms(signed, spread):
+def test_signed_forms(sliced, spread):
     assert reductions_on(possible_cases(range(6), gated_model, spread=spread))["gates in signed form"]
 
 
@@ -184,14 +200,61 @@ def rare_findings(rarity):
 
 
 @pytest.mark.parametrize(("rarity", "stays_signed"), [(1e-2, True), (3e-4, True), (1e-7, False), (1e-30, False)])
-def test_cancellation_against_exact_fractions(signed, rarity, stays_signed):
+def test_cancellation_against_exact_fractions(sliced, rarity, stays_signed):
     model, weights = rare_findings(rarity)
     posterior, total = Calibrator(model).calibrate({f"f{f}": "yes" for f in range(4)}), sum(weights.values())
     assert ("gates in signed form" in posterior.plan.reductions) == stays_signed
+    assert (posterior.plan.summary()["slices"] > 1) == (sliced and stays_signed)
     assert posterior.log_evidence == pytest.approx(math.log(total), abs=1e-10)
     for disease in range(4):
         exact = sum(weight for case, weight in weights.items() if case[disease]) / total
         assert posterior[f"d{disease}"]["yes"] == pytest.approx(float(exact), rel=1e-9, abs=0)
+
+
+def shared_causes(findings, diseases=40, parents=20):
+    """A noisy-or network with every finding present, and its diseases' marginals by Quickscore."""
+    random = np.random.default_rng(0)
+    priors, strengths = random.uniform(0.1, 0.3, diseases), random.uniform(0.1, 0.9, (findings, diseases))
+    strengths *= random.permuted(np.tile(np.arange(diseases) < parents, (findings, 1)), axis=1)
+    tables = {f"d{d}": ([], [prior, 1 - prior]) for d, prior in enumerate(priors)}
+    signs, spared = np.ones(1), np.ones((1, diseases))
+    for f, row in enumerate(strengths):
+        gate = rayjt.NoisyMax([[[strength, 1 - strength], [0, 1]] for strength in row[row > 0]], [0.1, 0.9])
+        tables[f"f{f}"] = [f"d{d}" for d in np.flatnonzero(row)], gate
+        signs, spared = np.append(signs, -0.9 * signs), np.vstack((spared, spared * (1 - row)))
+    terms = 1 - priors + priors * spared
+    weights = signs * terms.prod(axis=1)
+    model = Model.bayesian(dict.fromkeys(tables, ("yes", "no")), tables)
+    return model, {f"f{f}": "yes" for f in range(findings)}, weights @ (priors * spared / terms) / weights.sum()
+
+
+def test_a_signed_form_is_sliced_into_the_budget():
+    model, evidence, expected = shared_causes(15)
+    posterior = Calibrator(model, ray="off", memory="4MB").calibrate(evidence)
+    summary = posterior.plan.summary()
+    assert posterior.plan.reductions["gates in signed form"] == 15
+    assert summary["slices"] > LANES and summary["peak_bytes"] <= 4e6
+    np.testing.assert_allclose([posterior[f"d{d}"]["yes"] for d in range(40)], expected, rtol=1e-9)
+
+
+def test_a_signed_form_that_no_slices_fit_gives_way_to_chains_or_is_refused(signed, monkeypatch):
+    monkeypatch.setattr(costs, "SIGNED_ENTRY_BYTES", 1e9)
+    model, evidence, expected = shared_causes(5)
+    posterior = Calibrator(model, ray="off", memory="4MB").calibrate(evidence)
+    assert "gates in signed form" not in posterior.plan.reductions
+    assert posterior["d0"]["yes"] == pytest.approx(expected[0], rel=1e-9)
+    monkeypatch.setattr(cache, "_opened", lambda *_: (math.inf, None))  # The chains' tree is hopeless.
+    with pytest.raises(rayjt.TooLarge, match=r"signed form the job needs .* budget of 4 MB .* Raise --memory"):
+        Calibrator(model, ray="off", memory="4MB").calibrate(evidence)
+
+
+def test_a_forest_on_ray_actors(several):
+    model, evidence, truth = next(possible_cases([2], structured_model))
+    with Calibrator(model, ray="local", workers=2) as calibrator:
+        posterior = calibrator.calibrate(evidence)
+        check_queries(calibrator, evidence, truth, 2000)
+    truth.check(posterior)
+    assert (posterior.run.engine, posterior.plan.summary()["trees"] > 1) == ("ray", True)
 
 
 def test_pairs_hold_over_a_hundred_bits():
