@@ -43,7 +43,7 @@ def calibrator(model: Model) -> rayjt.Calibrator:
 
 def load_compiled_code(query: str = "calibrate") -> None:
     """Answer a query on models that no suite times, so that no timed call loads or compiles code."""
-    for example in ("grid-18", "pedigree-30x4"):
+    for example in ("grid-18", "pedigree-30x4", "diagnosis-32"):
         with calibrator(rayjt.load(f"example:{example}")) as warming:
             getattr(warming, query)({})
 

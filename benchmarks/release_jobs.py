@@ -91,22 +91,22 @@ def _new_calibrator(name: str) -> float:
     return timed(lambda: [inputs.calibrator(model).close() for _ in range(CASES[name])]).seconds / CASES[name]
 
 
-def _calibrate_once(model: rayjt.Model, case: Case) -> float:
+def _call_once(query: str, model: rayjt.Model, case: Case) -> float:
     """With the making of the calibrator, so that work cannot hide in either."""
 
     def job() -> None:
         with inputs.calibrator(model) as calibrator:
-            calibrator.calibrate(case)
+            getattr(calibrator, query)(case)
 
     return timed(job).seconds
 
 
-def _first_call(name: str) -> float:
-    return _calibrate_once(inputs.network(name), _cases(name, SAME)[1][0])
+def _first_call(query: str, name: str) -> float:
+    return _call_once(query, inputs.network(name), _cases(name, SAME)[1][0])
 
 
-def _one_off(source: str) -> float:
-    return _calibrate_once(rayjt.load(source), {})
+def _one_off(query: str, source: str) -> float:
+    return _call_once(query, rayjt.load(source), {})
 
 
 def _command(*words: str) -> float:
@@ -119,7 +119,8 @@ _ON_EACH_NETWORK = {
     "calibrate, same observed set": partial(_calibrate, SAME),
     "calibrate, new observed sets": partial(_calibrate, NEW),
     "soft evidence": _soft_evidence,
-    "a first call": _first_call,
+    "a first call": partial(_first_call, "calibrate"),
+    "a first mpe": partial(_first_call, "mpe"),
     "a new calibrator": _new_calibrator,
     "mpe": _mpe,
     "sample": _sample,
@@ -128,7 +129,8 @@ _ON_EACH_NETWORK = {
 }
 JOBS: dict[str, Callable[[], float]] = {
     **{f"{what}, {name}": partial(job, name) for what, job in _ON_EACH_NETWORK.items() for name in CASES},
-    **{f"a one-off job, {Path(source).name}": partial(_one_off, source) for source in ONE_OFF},
+    **{f"a one-off job, {Path(source).name}": partial(_one_off, "calibrate", source) for source in ONE_OFF},
+    **{f"a one-off mpe, {Path(source).name}": partial(_one_off, "mpe", source) for source in ONE_OFF},
     "a whole command, asia": partial(_command, "calibrate", "example:asia", "-e", "xray=yes"),
     "a whole command, alarm": partial(_command, "calibrate", str(CORPUS / "networks" / "alarm.bif.gz")),
 }

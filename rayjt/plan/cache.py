@@ -63,6 +63,8 @@ _LEAST_RUNS = 4
 _UNNOTICED_SECONDS = 1e-3
 #: Annealing seldom brings a greedy tree from this far down to where reductions are not worth trying.
 _VAST_SECONDS = 1e7
+#: Before reductions are tried, a search has this share of the time that makes a job dear.
+_OPENING_SHARE = 0.25
 #: The highest byte of each state is 0 if it is observed, and 255 for -1. No NumPy call gives the set as quickly.
 _SIGN_BYTES = slice(7 if sys.byteorder == "little" else 0, None, 8)
 
@@ -227,7 +229,7 @@ class PlanCache:
         elif reduced := reduced_model.for_values(self.graph, states):
             is_paid_for = self._stored and not self.graph.sums_first and self._stored.serves(states)
             begun = Search(reduced.hypergraph, self._known(entries), self.resources.effort, 0 if is_paid_for else 1)
-            first_seconds, trees = _opened(begun)
+            first_seconds, trees = _opened(begun, self._dear_seconds)
             if first_seconds > self._dear_seconds and (forest := beating(first_seconds)):
                 return forest
             plan = make_plan(reduced, trees, self.resources)
@@ -283,16 +285,18 @@ class PlanCache:
         return [*known, self._stored.merges] if self._stored else known
 
 
-def _opened(begun: Search) -> tuple[float, Iterator[Tree]]:
-    """The seconds of the tree that a forest must beat, and all the search's trees, most of them yet to be found.
+def _opened(begun: Search, dear_seconds: float) -> tuple[float, Iterator[Tree]]:
+    """The seconds of the tree that a forest must beat, and the search's trees from that one on.
 
-    A greedy tree says little, so that one has had a round of annealing, unless it is vast.
+    A greedy tree says little, so that is one which has had some annealing, unless it is vast.
     """
-    trees, seconds = begun.improving(), begun.first.seconds if begun.first else math.inf
-    if seconds >= _VAST_SECONDS:
-        return seconds, trees
-    opening = list(itertools.islice(trees, 2))
-    return opening[-1].seconds, itertools.chain(opening, trees)
+    trees, first = begun.improving(), begun.first
+    if first is None or first.seconds > _VAST_SECONDS:
+        return first.seconds if first else math.inf, trees
+    for first in trees:
+        if first.seconds <= dear_seconds or begun.spent > _OPENING_SHARE * dear_seconds:
+            break
+    return first.seconds, itertools.chain([first], trees)
 
 
 def _quickest(entries: Sequence[_Entry]) -> Plan | None:

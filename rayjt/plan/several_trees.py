@@ -48,6 +48,8 @@ _NEAR_THE_CORE = 4
 _HALVING_SHARE = 1 / 30
 #: Annealing can make up for this much, so a greedy tree is not ruled out for less.
 _ANNEALING_GAIN = 1000
+#: It never makes up for this much.
+_BEYOND_ANNEALING = 1e9
 #: The one tree and the core's get a brief search: for this share of the plain plan's time, and at most this many times
 #: as long as their planning takes without it.
 _BRIEF_SHARE, _BRIEF_PLANS = 1 / 50, 20
@@ -249,7 +251,7 @@ class _Grouping:
         begun = Search(reduced.hypergraph, [], effort, most=min(brief, _BRIEF_PLANS * self._planning))
         if begun.first is None:
             return _Sketch(outputs, excerpt, math.inf, [])
-        tree = begun.finish() if brief else begun.first
+        tree = begun.finish() if brief and begun.first.seconds < _BEYOND_ANNEALING * effort.limit else begun.first
         return _Sketch(outputs, excerpt, self._planning + excerpt.seconds(tree), [tree.merges] if brief else [])
 
     def _reduced(self, excerpt: Excerpt, outputs: np.ndarray) -> ReducedModel | None:

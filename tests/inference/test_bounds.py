@@ -60,7 +60,9 @@ def log_weight(model, assignment, factors=None):
         codes = [model.states[variable].index(assignment[variable]) for variable in factor.variables]
         gate = getattr(factor, "gate", None)
         with np.errstate(divide="ignore"):
-            total += gate.log_rows(np.array(codes[:-1])[:, None])[0, codes[-1]] if gate else np.log(factor.table[*codes])
+            total += (
+                gate.log_rows(np.array(codes[:-1])[:, None])[0, codes[-1]] if gate else np.log(factor.table[*codes])
+            )
     return total
 
 

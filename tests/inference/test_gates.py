@@ -148,7 +148,7 @@ def test_a_refusal_counts_the_draws_that_were_asked_for():
 def test_a_hopeless_explanation_names_its_query_or_its_gate():
     leaves = [f"leaf{n}" for n in range(200)]
     star = Model.markov(dict.fromkeys(["hub", *leaves], 2), [(["hub", leaf], [[1, 2], [3, 1]]) for leaf in leaves])
-    with pytest.raises(rayjt.TooLarge, match=r"^Marginal MAP of leaf0, .* together\. The search met cliques"):
+    with pytest.raises(rayjt.TooLarge, match=r"^Marginal MAP of leaf0, .* together\. The search was heading"):
         Calibrator(star).mpe(query=leaves)
     wide = noisy_ors(130, range(130))
     with pytest.raises(rayjt.TooLarge, match="130 parents of the gate 'y0'"):

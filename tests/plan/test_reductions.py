@@ -295,8 +295,13 @@ def test_a_stored_forest_is_not_searched_again(tmp_path, monkeypatch):
     evidence = {f"finding{n}": "absent" if n % 3 else "present" for n in range(128)}
     planned = Calibrator(model, workers=1).plan(evidence)
     rayjt.save(planned.searched_model(), tmp_path / "m.rjt")
-    runs, search = [], several_trees.search
-    monkeypatch.setattr(several_trees, "search", lambda *given: runs.append(given[-1]) or search(*given))
+    runs, make_plan = [], several_trees.make_plan
+
+    def counted(reduced, trees, resources):
+        runs.append(len(trees := list(trees)) - 1)
+        return make_plan(reduced, trees, resources)
+
+    monkeypatch.setattr(several_trees, "make_plan", counted)
     again = Calibrator(rayjt.load(tmp_path / "m.rjt"), workers=1).plan(evidence)
     assert (runs, again.reductions["tables split"] > 0) == ([0], True)
     assert again.summary()["multiply_adds"] <= planned.summary()["multiply_adds"]

@@ -15,6 +15,7 @@ from rayjt.plan.reduce.factor_graph import factor_graph
 from rayjt.plan.reduce.query_graph import QueryGraph
 from rayjt.plan.reduce.reduced_model import for_values
 from rayjt.plan.resources import Effort
+from rayjt.plan.search import greedy
 from rayjt.plan.search.anneal import anneal, sweep_seconds
 from rayjt.plan.search.greedy import Rule, _order_by
 from rayjt.plan.search.search import Search, search
@@ -91,3 +92,21 @@ def test_a_hopeless_job_gets_a_short_search(monkeypatch, limit, memory):
     begun = Search(for_values(graph, np.full(32 * 32, -1)).hypergraph, [], Effort(limit=limit, memory=memory))
     begun.finish()
     assert begun.spent <= 0.11
+
+
+def test_a_long_and_wide_model_is_refused_without_trying_slices(monkeypatch):
+    grid = rayjt.load("example:grid-12x100")
+    with rayjt.Calibrator(grid, ray="off", workers=1, memory="4MB", effort=0) as calibrator:
+        assert calibrator.plan().summary()["peak_bytes"] <= 4e6
+    monkeypatch.delattr("rayjt.plan.divide.partition._try")
+    with pytest.raises(rayjt.TooLarge, match="No way was found to slice it into the budget of 10 kB"):
+        rayjt.Calibrator(grid, ray="off", memory="10kB", effort=0).plan()
+
+
+def test_a_greedy_order_gives_up_once_out_of_patience(monkeypatch):
+    hypergraph, rule = hypergraph_of(), Rule(np.ones(49), np.ones(49), 0.0, np.zeros(49, bool))
+    monkeypatch.setattr(greedy, "_PATIENCE", 0)
+    monkeypatch.setattr(greedy, "_AXIS_PATIENCE", 2)
+    rules = rule, rule._replace(most_degree=49.0)
+    outcomes = [greedy.eliminate(hypergraph.start, hypergraph.variables, each, np.zeros(1))[0] for each in rules]
+    assert outcomes == [True, False]

@@ -149,5 +149,5 @@ def _wide_gate(model: Model, findings: Findings) -> str | None:
 
 def _blaming(cause: str, error: TooLarge) -> TooLarge:
     """A refusal that begins with what the question added to the model's own width."""
-    dense = f"The search met cliques of over 2^{HOPELESS_BITS} entries, which no machine can hold."
+    dense = f"The search was heading for cliques of over 2^{HOPELESS_BITS} entries, which no machine can hold."
     return TooLarge(f"{cause} {dense if isinstance(error, TooDense) else error}")

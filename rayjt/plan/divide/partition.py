@@ -22,7 +22,7 @@ from rayjt.plan.divide.slicing import fit, slice_seconds, working_bytes
 from rayjt.plan.divide.subtrees import Subtree, centred, narrow_cuts, split, summing_tops, whole
 from rayjt.plan.hypergraph import Hypergraph
 from rayjt.plan.resources import Effort, Machines
-from rayjt.plan.search.search import BEYOND_HOPE, HOPEFUL_SECONDS, is_beyond_hope
+from rayjt.plan.search.search import BEYOND_HOPE, HOPEFUL_SECONDS, is_beyond_hope, needs_too_many_slices
 from rayjt.plan.search.tree import Tree
 from rayjt.report.text import format_size
 
@@ -69,6 +69,8 @@ class _Trial(NamedTuple):
 def partition(hypergraph: Hypergraph, tree: Tree, machines: Machines, effort: Effort) -> Partition:
     """The quickest division found that fits. Raises `TooLarge` if none does."""
     uncut, ideal = whole(hypergraph, tree), tree.seconds / machines.workers
+    if needs_too_many_slices(tree, machines.memory * len(set(machines.nodes)), effort.limit):
+        raise _does_not_fit(uncut, machines)
     best = _try(_Candidate([uncut], machines, machines.workers), effort.without_annealing())
     if best.price > max(_GOOD_ENOUGH * ideal, ideal + _WORTH_SEARCH):
         choices = _choices_of_workers(uncut, machines)
@@ -79,11 +81,15 @@ def partition(hypergraph: Hypergraph, tree: Tree, machines: Machines, effort: Ef
         if not is_beyond_hope(tree, effort) or _shows_promise(best, effort.limit / machines.workers, effort):
             best = _annealed(finalists, ideal, effort)
     if best.result.schedule.peak_bytes > machines.memory:
-        raise TooLarge(
-            f"The model needs {format_size(working_bytes(uncut))} of memory for its tables. No way was found to slice "
-            f"it into the budget of {format_size(machines.memory)} within the time limit. Raise --memory or --effort."
-        )
+        raise _does_not_fit(uncut, machines)
     return best.result
+
+
+def _does_not_fit(uncut: Subtree, machines: Machines) -> TooLarge:
+    return TooLarge(
+        f"The model needs {format_size(working_bytes(uncut))} of memory for its tables. No way was found to slice "
+        f"it into the budget of {format_size(machines.memory)} within the time limit. Raise --memory or --effort."
+    )
 
 
 def _choices_of_workers(uncut: Subtree, machines: Machines) -> list[Machines]:

@@ -27,8 +27,14 @@ ENTRY_COST = 3.0
 _COLDEST, _TEMPERATURES, _DRAWS = 0.08, 32, 256
 #: The first temperature, for runs of over so many sweeps: a short one has no time to recover from much heat.
 _HOTTEST = ((1000, 0.9), (100, 0.5), (-1, 0.2))
+#: One long run in so many starts this much cooler, since heat only melts the tree of a dense model.
+_COOL_PERIOD, _COOLER = 4, 0.4
 #: How many more variables than the widest table a table may gain.
 _HEADROOM = 8
+#: A run of up to this many sweeps is *brief*, and keeps its moves for where the cost is. A subtree stays as it is if
+#: each step shrinks a table or has no more than the first work. A step that is lighter than both the second work and
+#: the average moves in only one sweep of so many.
+_BRIEF_SWEEPS, _TRIVIAL_WORK, _LIGHT_WORK, _LIGHT_PERIOD = 1000, 16, 512, 4
 
 
 class Nodes(NamedTuple):
@@ -49,8 +55,10 @@ def anneal(hypergraph: Hypergraph, tree: Tree, seconds: float, seed: int, kept: 
     """The best tree seen in as many moves as the cost model fits into `seconds`."""
     sweeps = seconds / sweep_seconds(tree)
     hottest = next(temperature for least, temperature in _HOTTEST if sweeps > least)
+    if sweeps > _BRIEF_SWEEPS and seed % _COOL_PERIOD == _COOL_PERIOD - 1:
+        hottest *= _COOLER
     sizes, moves = hypergraph.sizes.astype(np.float64), int(sweeps * len(tree.merges))
-    merges = stoppable(seconds, _anneal, tree, sizes, _tolerances(hottest), moves, seed)
+    merges = stoppable(seconds, _anneal, tree, sizes, _tolerances(hottest), moves, sweeps <= _BRIEF_SWEEPS, seed)
     return tree_of(hypergraph, merges, kept)
 
 
@@ -69,9 +77,9 @@ def _tolerances(hottest: float) -> np.ndarray:
 
 @entry
 def _anneal(
-    tree: Tree, sizes: np.ndarray, tolerances: np.ndarray, moves: int, seed: int, stop: np.ndarray
+    tree: Tree, sizes: np.ndarray, tolerances: np.ndarray, moves: int, is_brief: bool, seed: int, stop: np.ndarray
 ) -> np.ndarray:
-    nodes, leaves = _nodes_of(tree), len(tree.merges) + 1
+    nodes, leaves = _nodes_of(tree, is_brief), len(tree.merges) + 1
     sites, count = np.zeros(leaves, np.int64), 0
     for node in range(leaves, len(nodes.left)):
         sites[count] = node
@@ -96,7 +104,10 @@ def _anneal(
             for node in sites[:count]:
                 best_left[node], best_right[node] = nodes.left[node], nodes.right[node]
         row = sweep * _TEMPERATURES // (sweeps + 1) * _DRAWS
+        light = min(_LIGHT_WORK, cost / max(count, 1)) if is_brief and sweep % _LIGHT_PERIOD else 0.0
         for node in sites[: count if sweep < sweeps else 0]:
+            if fetch(nodes.work, node) < light:
+                continue
             random ^= (random << 13) & 0xFFFFFFFF
             random ^= random >> 17
             random ^= (random << 5) & 0xFFFFFFFF
@@ -107,7 +118,7 @@ def _anneal(
 
 
 @allocating
-def _nodes_of(tree: Tree) -> Nodes:
+def _nodes_of(tree: Tree, is_brief: bool) -> Nodes:
     count, leaves, room = len(tree.first), len(tree.merges) + 1, 0
     for node in range(count):
         room = max(room, tree.last[node] - tree.first[node] + _HEADROOM)
@@ -129,7 +140,9 @@ def _nodes_of(tree: Tree) -> Nodes:
         if node >= leaves:
             a, b = nodes.left[node], nodes.right[node] = tree.merges[node - leaves, 0], tree.merges[node - leaves, 1]
             # A table absorbed by a leaf that covers it is already in its best place: the two act as one leaf.
-            absorbs = tree.work[node] <= max(tree.entries[a], tree.entries[b])
+            larger = max(tree.entries[a], tree.entries[b])
+            absorbs = tree.work[node] <= larger
+            absorbs |= is_brief and (tree.entries[node] <= larger or tree.work[node] <= _TRIVIAL_WORK)
             nodes.movable[node] = nodes.movable[a] or nodes.movable[b] or not absorbs
     return nodes
 

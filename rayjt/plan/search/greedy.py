@@ -22,8 +22,9 @@ _DONE, _OUT_OF_ROOM, _HOPELESS = range(3)
 _SLIGHT = 1e-3
 #: Puts a variable behind all that the advancing front has reached.
 _FAR = 1e9
-#: Only a graph that is far too dense looks at this many neighbours, and this many more for each axis of a table.
-_PATIENCE, _AXIS_PATIENCE = 100_000_000, 5000
+#: An order looks at about the square of its width in neighbours for each variable. So only a graph that is too wide in
+#: many places looks at this many, and this many more for each axis of a table. Giving up then saves most of the time.
+_PATIENCE, _AXIS_PATIENCE = 100_000_000, 400
 #: What an order may take for each axis of a table, if the graph fills up.
 _DENSE_AXIS_SECONDS = 2e-6
 
@@ -41,7 +42,7 @@ class Rule(NamedTuple):
     last: np.ndarray
     #: Whether to keep to one advancing front, which suits grids and time slices.
     sweep: bool = False
-    #: It gives up at a variable whose degree is above this.
+    #: It gives up at a variable whose degree is above this. If that is finite, it also does once out of patience.
     most_degree: float = math.inf
 
 
@@ -105,8 +106,9 @@ class TooDense(TooLarge):
 
 def hopeless() -> TooDense:
     return TooDense(
-        f"The model is too densely connected for exact inference: the search met cliques of over 2^{HOPELESS_BITS} "
-        "entries, and would need more memory and time than any machine has. Observing more variables narrows it."
+        "The model is too densely connected for exact inference: the search was heading for cliques of over "
+        f"2^{HOPELESS_BITS} entries, and would need more memory and time than any machine has. Observing more "
+        "variables narrows it."
     )
 
 
@@ -129,11 +131,11 @@ def _eliminate(
     )
     order, clique, reached = np.zeros(count, np.int64), np.zeros(count, np.int64), np.zeros(count, np.int64)
     heap, done = new_heap(count), 0
-    patience = _PATIENCE + _AXIS_PATIENCE * len(members)
+    patience = _PATIENCE + _AXIS_PATIENCE * len(members) if rule.most_degree < np.inf else np.inf
     for table in range(len(start) - 1):
         looked = _complete(graph, members[start[table] : start[table + 1]])
         patience -= looked
-        if looked < 0 or stop[0] or (patience < 0 and rule.most_degree < np.inf):
+        if looked < 0 or stop[0] or patience < 0:
             return (_OUT_OF_ROOM if looked < 0 else _HOPELESS), order
     for variable in members:
         _note_change(graph, variable)
@@ -158,10 +160,12 @@ def _eliminate(
         variable = order[done] = pop(heap)
         done += 1
         size, adds_edges = _list_neighbours(graph, variable, clique), graph.fill[variable] > _SLIGHT
-        if graph.degree[variable] > rule.most_degree or stop[0]:
+        if graph.degree[variable] > rule.most_degree or stop[0] or patience < 0:
             return _HOPELESS, order
-        if adds_edges and _complete(graph, clique[:size]) < 0:
+        looked = _complete(graph, clique[:size]) if adds_edges else 0
+        if looked < 0:
             return _OUT_OF_ROOM, order
+        patience -= looked
         graph.eliminated[variable] = 1
         for other in clique[:size]:
             graph.degree[other] -= bits[variable]

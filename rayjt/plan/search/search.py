@@ -1,5 +1,6 @@
-"""The search for a cheap tree: greedy starts, then annealing for about as long as the best tree would take to run."""
+"""The search for a cheap tree: greedy starts, then annealing for a share of the time that the best tree would take."""
 
+import math
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextvars import ContextVar
@@ -15,12 +16,17 @@ from rayjt.plan.search.greedy import HOPELESS_BITS, greedy_order, hopeless
 from rayjt.plan.search.stopping import stopped_on_exit
 from rayjt.plan.search.tree import Tree, merges_by_order, sums_before_maximising, tree_of
 
-#: Greedy restarts take at most this share of the search. Each but the second jitters the fills, by up to e^±0.4.
-_RESTARTS, _RESTART_SHARE, _JITTER = 12, 0.25, 0.4
-#: The second restart keeps to one advancing front. If that is hopeless too, no other will do better.
+#: A tree's time falls about as this power of its search, so their sum is least when the search takes this share of it.
+_SEARCH_SHARE = 0.4
+#: A greedy restart gains less than annealing does in the same time, unless the tree is far too dear. So restarts take
+#: at most this share of the geometric mean of one and of the whole search.
+_RESTARTS, _RESTART_SHARE = 12, 0.12
+#: Each restart but one jitters the fills, by up to e^±0.4.
+_JITTER = 0.4
+#: That one keeps to an advancing front. If that is hopeless too, no other will do better.
 _SWEEPING_RESTART = 1
 #: A sweep is one move for each step. The first round has this many, and no round has fewer than the second.
-_FIRST_SWEEPS, _FEWEST_SWEEPS = 300.0, 10
+_FIRST_SWEEPS, _FEWEST_SWEEPS = 120.0, 10
 #: Several chains of this many sweeps beat one longer one. Their number does not depend on the workers, so that those
 #: do not change the tree.
 _CHAINS, _CHAIN_SWEEPS = 4, 1000
@@ -51,13 +57,33 @@ def is_beyond_hope(tree: Tree, effort: Effort) -> bool:
         if costs.ENTRY_BYTES * tree.entries.max() > effort.memory
         else 1.0
     )
-    return bool(tree.seconds * excess**_SLICING_EXPONENT > BEYOND_HOPE * effort.limit)
+    is_slow = tree.seconds * excess**_SLICING_EXPONENT > BEYOND_HOPE * effort.limit
+    return bool(is_slow) or needs_too_many_slices(tree, effort.memory, effort.limit)
+
+
+def needs_too_many_slices(tree: Tree, memory: float, limit: float) -> bool:
+    """Whether the mere number of slices that a tree needs is over the time limit, as in a long and wide model.
+
+    No cut can pass through a table that exceeds the memory. So a stretch of them is sliced as one, and those of them
+    that share no variable multiply its slices.
+    """
+    excess, parents = costs.ENTRY_BYTES * tree.entries / memory, tree.parents()
+    tops: dict[int, int] = {}
+    slices: dict[int, float] = {}
+    claimed_by = np.full(len(tree.rank), -1)
+    for node in np.flatnonzero(excess > 1)[::-1].tolist():
+        top = tops[node] = tops.get(parents[node], node)
+        if (claimed_by[tree.scope(node)] != top).all():
+            claimed_by[tree.scope(node)], slices[top] = top, slices.get(top, 1.0) * excess[node]
+            if slices[top] * costs.SLICE_SECONDS > limit:
+                return True
+    return False
 
 
 def deserved_seconds(tree: Tree, effort: Effort, runs: float = 1.0) -> float:
-    """The search that a tree deserves: what its runs take, less the fixed cost of steps, which every tree has."""
+    """The search that a tree deserves: a share of what its runs take, less the fixed cost of their steps."""
     fixed = 2 * costs.PASSES * costs.STEP_SECONDS * len(tree.merges)
-    return effort.factor * min(runs * (tree.seconds - fixed), effort.longest)
+    return effort.factor * min(_SEARCH_SHARE * runs * (tree.seconds - fixed), effort.longest)
 
 
 def search(
@@ -124,10 +150,11 @@ class Search:
         self.greedy_seconds = costs.greedy_seconds(len(self.hypergraph.variables), pairs)
         jit.expect(np.inf if best is None else best.seconds + self.budget(best))
         # Restarts are wasted where an annealed tree is the better start already.
-        for restart in range(0 if any(best is tree for tree in trees) else _RESTARTS):
+        for restart in range(0 if best else _SWEEPING_RESTART, 0 if any(best is tree for tree in trees) else _RESTARTS):
             if best is None and restart > _SWEEPING_RESTART:
                 break
-            if best is not None and self.spent + self.greedy_seconds > _RESTART_SHARE * self.budget(best):
+            most = _RESTART_SHARE * math.sqrt(max(self.budget(best), 0) * self.greedy_seconds) if best else math.inf
+            if self.spent + self.greedy_seconds > most:
                 break
             best = _cheapest([best, self._restart(restart)])
             self.spent += self.greedy_seconds
@@ -152,7 +179,7 @@ class Search:
                 best = min([best, *parallel_map(_chain, shared, seeds, seconds)], key=_seconds)
             is_stale = chains > 1 and best.seconds > _STALE * before and self.spent > _NOTICEABLE * best.seconds
             stale_rounds = stale_rounds + 1 if is_stale else 0
-            self.spent, sweeps, seed = self.spent + seconds, sweeps * (2 if chains > 1 else 4), seed + 1
+            self.spent, sweeps, seed = self.spent + seconds, 2 * sweeps, seed + 1
             yield best
 
     def _restart(self, restart: int) -> Tree | None:
