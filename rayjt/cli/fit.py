@@ -61,9 +61,7 @@ def fit(
     options: FitOptions,
     fixed: Annotated[
         list[str] | None,
-        Option(
-            "--fixed", metavar="VAR", help="Hold this table; in a Markov network, give its number. May be repeated."
-        ),
+        Option("--fixed", metavar="VAR", help="Hold this table (Markov: by number). May be repeated."),
     ] = None,
     states: Annotated[
         list[str] | None,
@@ -85,7 +83,7 @@ def fit(
       rayjt fit graph.json survey.csv -o fitted.xdsl --states segment=3
     """
     from rayjt.fitting.fit import fit
-    from rayjt.formats.files import check_writable, load, save
+    from rayjt.formats.files import check_holds, check_writable, load, save
     from rayjt.formats.graph_json import load_graph
 
     chosen, inputs = choose_format(format_name, None, FORMATS), [model_name, str(data)]
@@ -93,6 +91,8 @@ def fit(
     check_outputs([output, report, options.checkpoint], inputs)
     with progress_bar() as progress:
         model = load_graph(model_name) if extension(model_name) == ".json" else load(model_name)
+        if not isinstance(model, dict):
+            check_holds(output, model)
         lists: dict[str, Any] = {"fixed": _tables(model, fixed or []), "states": dict(map(_states, states or ()))}
         fitted = fit(model, data, ignore=ignore or (), progress=progress, **lists, **vars(options))
     save(fitted.model, output, inputs)

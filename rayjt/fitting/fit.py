@@ -1,5 +1,6 @@
 """`rayjt.fit`: read the cases, set up the E-step, and climb from each start."""
 
+import logging
 import math
 import os
 from collections.abc import Iterable, Mapping, Sequence
@@ -18,7 +19,7 @@ from rayjt.fitting.expectation import Expectation
 from rayjt.fitting.gaps import Gaps
 from rayjt.fitting.graphs import GivenStates, Graph
 from rayjt.fitting.markov import QuasiNewton
-from rayjt.fitting.parameters import NO_DATA, Parameters
+from rayjt.fitting.parameters import FITTED, NO_DATA, Parameters
 from rayjt.fitting.reading import Dataset, Reading
 from rayjt.fitting.result import Fit
 from rayjt.fitting.runs import Method, Run
@@ -87,6 +88,8 @@ def fit(
         cases = Dataset(data, reading, workforce.pool(is_compiled=True), store, workforce.progress)
         start = given if isinstance(given, Model) else given.model(cases.found, workforce.memory)
         parameters, gaps, latent = _layout(start, held, cases)
+        if prior:
+            _note_logical_tables(parameters)
         expectation = Expectation(cases, gaps, parameters.support, workforce, stack)
         problem = {"model": model_digest(parameters), "data": cases.digest, "columns": cases.variables}
         settings = {"fixed tables": held, "prior": prior, "tolerance": tolerance, "restarts": restarts, "seed": seed}
@@ -146,6 +149,18 @@ def _layout(model: Model, fixed: Sequence[int], data: Dataset) -> tuple[Paramete
     variables.update(variable for table in parameters.informed_tables for variable in table.scope)
     uncertain = [v for v in sorted(variables) if v not in columns or data.gaps[columns[v]] > 0]
     return parameters, Gaps(parameters.parts, parameters.informed_tables, columns, uncertain), latent
+
+
+def _note_logical_tables(parameters: Parameters) -> None:
+    """Most formats cannot say that a table is a function, which the prior would blur."""
+    model, logical = parameters.model, np.flatnonzero(parameters.is_logical).tolist()
+    scopes = (model.arrays.scope(factor) for factor in logical if parameters.roles[factor] == FITTED)
+    children = [scope[-1] for scope in scopes if len(scope) > 1 and model.arrays.cardinalities[scope[-1]] > 1]
+    if model.directed and children:
+        logging.getLogger("rayjt").info(
+            "Fitted like any other, though they hold only 0 and 1: the tables of %s. --fixed would keep them.",
+            first_few(model.variables[child] for child in children),
+        )
 
 
 def _climb(method: Method, runs: list[Run], max_iterations: int, saved: FitCheckpoint, progress: Progress) -> None:

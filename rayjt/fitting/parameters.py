@@ -29,8 +29,9 @@ class Parameters:
         is_gate, is_fixed = np.zeros((2, arrays.factor_count), bool)
         is_gate[list(arrays.gates)] = True
         is_fixed[list(fixed)] = True
-        is_logical = np.logical_and.reduceat(np.isin(arrays.values, (0, 1)), arrays.table_start[:-1])
-        is_fixed |= is_gate & (is_logical | (not model.directed))
+        #: Whether each factor holds only zeros and ones.
+        self.is_logical = np.logical_and.reduceat(np.isin(arrays.values, (0, 1)), arrays.table_start[:-1])
+        is_fixed |= is_gate & (self.is_logical | (not model.directed))
         self.roles: list[str] = np.where(is_fixed, FIXED, np.where(bears_on_data, FITTED, NO_DATA)).tolist()
         may_be_positive = (arrays.values > 0) | (~is_gate & model.directed).repeat(sizes)
         self.free = np.append((bears_on_data & ~is_fixed).repeat(sizes) & may_be_positive, np.zeros(constants, bool))

@@ -18,7 +18,7 @@ from rayjt.formats.table import open_table
 from rayjt.formats.table_chunks import Chunk, check_names, in_chunks
 from rayjt.inference.predict.cells import EvidenceColumn, state_codes
 from rayjt.inference.predict.chunks import rows_in_memory
-from rayjt.inference.predict.columns import first_few, match_variables, names_a_variable
+from rayjt.inference.predict.columns import first_few, match_variables, named_columns, names_a_variable
 from rayjt.inference.predict.summary import Summary
 from rayjt.model.errors import InputError, warn_about_input
 from rayjt.model.labels import UNOBSERVED, Labels
@@ -150,10 +150,9 @@ def _frame_table(data: Any, named: Model) -> _Table:
 
 
 def _job(table: _Table, reading: Reading) -> _Job:
-    states = reading.states
-    weights = reading.weights if isinstance(reading.weights, str) else None
-    if weights is not None and weights not in table.names:
-        raise InputError(f"{table.source} has no column {weights!r} of weights. Columns: {first_few(table.names)}")
+    states, weights = reading.states, None
+    if isinstance(reading.weights, str):
+        weights = table.names[named_columns([reading.weights], table.names, table.source, "weigh rows by").pop()]
     ignored = [*reading.ignore, *([] if weights is None else [weights])]
     matched, _, unused = match_variables(reading.named, table.names, ignored, table.source, "ignore")
     variables, have_column = list(matched.values()), set(matched.values())
@@ -166,9 +165,8 @@ def _job(table: _Table, reading: Reading) -> _Job:
     if unused:
         warn_about_input(f"Not used, since no variable has the name: {first_few(unused)}.")
     labels = [None if (given := states[v]) is None else Labels(v, given) for v in variables]
-    return _Job(
-        [table.names[at] for at in matched], variables, labels, weights, table.separator, table.categories_count
-    )
+    columns = [table.names[at] for at in matched]
+    return _Job(columns, variables, labels, weights, table.separator, table.categories_count)
 
 
 def _code(job: _Job, chunk: Chunk) -> _Coded:
@@ -184,7 +182,9 @@ def _code(job: _Job, chunk: Chunk) -> _Coded:
                 ) from None
         evidence.append(EvidenceColumn(at, name, labels or Labels(variable, seen[at].labels)))
     codes, missing_words = state_codes(evidence, cells.__getitem__, len(table), chunk.place)
-    weights = np.ones(len(table)) if job.weights is None else weights_in(table, job.weights, chunk, job.separator)
+    weights = np.ones(len(table))
+    if job.weights is not None:
+        weights = weights_in(table, job.weights, chunk, job.separator, codes)
     most_states = max(len(column.labels.states) for column in evidence)
     return _Coded(codes.astype(_code_type(most_states)), weights, seen, missing_words)
 

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from rayjt.formats.table_chunks import Chunk
 from rayjt.model.errors import InputError
+from rayjt.model.labels import UNOBSERVED
 
 #: The name of a column, or a number for each row.
 RowWeights = str | ArrayLike | None
@@ -27,10 +28,12 @@ def given_weights(weights: RowWeights) -> np.ndarray | None:
     return _checked(numbers, lambda row: f"weights[{row}]")
 
 
-def weights_in(table: pa.Table, name: str, chunk: Chunk, separator: str) -> np.ndarray:
+def weights_in(table: pa.Table, name: str, chunk: Chunk, separator: str, codes: np.ndarray) -> np.ndarray:
+    """An empty row, such as spreadsheets leave, needs no weight."""
     from rayjt.structure.columns import Reading, read_numbers
 
     (numbers,) = read_numbers(table.select([name]), Reading(chunk.place, separator, (), all_labels=False))
+    numbers = np.where(np.isnan(numbers) & (codes == UNOBSERVED).all(axis=0), 0.0, numbers)
     return _checked(numbers, lambda row: f"{chunk.place(row)}, column {name!r}")
 
 

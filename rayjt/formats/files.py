@@ -2,13 +2,15 @@
 
 import importlib
 import os
-from collections.abc import Iterable
+import warnings
+from collections import deque
+from collections.abc import Iterable, Iterator
 from functools import cache
 from types import ModuleType
 
 from rayjt.formats.extensions import extension, is_gzipped
 from rayjt.formats.source import named, read_bytes
-from rayjt.model.errors import InputError
+from rayjt.model.errors import InputError, InputWarning
 from rayjt.model.network import Model
 
 #: The module of this package that reads each extension. It is imported when it is needed.
@@ -63,17 +65,27 @@ def save(model: Model, path: str | os.PathLike[str], inputs: Iterable[str | os.P
     with replacing(path, inputs) as temporary, open(temporary, "wb") as file:
         packed = is_gzipped(path)
         with gzip.GzipFile(fileobj=file, mode="wb", compresslevel=6, mtime=0) if packed else file as sink:
-            try:
-                for piece in _module(extension(path)).write(model):
-                    sink.write(piece if isinstance(piece, bytes) else piece.encode())
-            except InputError as error:
-                raise named(f"Cannot write {path}", error) from None
+            for piece in _pieces(model, path):
+                sink.write(piece if isinstance(piece, bytes) else piece.encode())
 
 
 def check_writable(path: str | os.PathLike[str]) -> None:
     """Refuse a name that gives no format that `save` writes."""
     if extension(path) not in _WRITABLE:
         raise InputError(f"Cannot write {path}: a model's name must end with one of {', '.join(_WRITABLE)}.")
+
+
+def check_holds(path: str | os.PathLike[str], model: Model) -> None:
+    """Refuse a format that cannot hold a model like this one, before long work makes it."""
+    with warnings.catch_warnings(action="ignore", category=InputWarning):
+        deque(_pieces(model, path), maxlen=0)
+
+
+def _pieces(model: Model, path: str | os.PathLike[str]) -> Iterator[str | bytes]:
+    try:
+        yield from _module(extension(path)).write(model)
+    except InputError as error:
+        raise named(f"Cannot write {path}", error) from None
 
 
 @cache

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Iterable, Mapping
 from importlib import resources
 
-from rayjt.report import facts
+from rayjt.report import facts, fits
 from rayjt.report.drawing import Drawing
 from rayjt.report.facts import Facts, Record, Table
 from rayjt.report.markup import Content, Markup, tag
@@ -54,6 +54,10 @@ def findings(posterior: Record, most: int) -> Content:
 def verdict(result: Record) -> Markup:
     kind = "verdict" if result["converged"] else "verdict warning"
     return tag("p", tag("strong", facts.verdict(result)), " ", result["scoring"], class_=kind)
+
+
+def fit_verdict(fit: Record) -> Markup:
+    return tag("p", tag("strong", fits.verdict(fit)), class_="verdict" if fit["converged"] else "verdict warning")
 
 
 def marginal_cards(posterior: Record, variables: Iterable[str], priors: Record | None = None) -> Markup:

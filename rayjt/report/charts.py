@@ -10,8 +10,11 @@ from rayjt.report.axis import Axis, grid_rows, tick_label
 from rayjt.report.colours import ACCENT, GREY, categorical
 from rayjt.report.drawing import Circle, Drawing, Group, Line, Point, Shape, Text, box, room_for
 from rayjt.report.facts import Record
+from rayjt.report.fits import best_first
 
 _MOST_BARS = 100
+#: More starts than this would only blacken the chart.
+_MOST_STARTS = 30
 _WIDTH, _HEIGHT = 500, 280
 _TOP, _BOTTOM, _RIGHT = 10, _HEIGHT - 44, _WIDTH - 12
 _KEY_HEIGHT, _KEY_LINE = 22, 30
@@ -118,6 +121,15 @@ def trace_charts(result: Record) -> list[Chart]:
         lines = [Series(np.linspace(0, 100, len(y)).tolist(), list(y), "line", categorical(n)) for n, y in chains]
         charts.append(Chart(f"{title}, by chain", "Per cent of the run after burn-in", lines))
     return charts
+
+
+def climb_chart(fit: Record) -> Chart:
+    """A line a start, with the best on top."""
+    lines = [
+        Series(range(1, len(run["climb"]) + 1), run["climb"], "line", GREY if rank else ACCENT)
+        for rank, (_, run) in enumerate(best_first(fit)[:_MOST_STARTS])
+    ]
+    return Chart("Log-likelihood with the prior", "Iteration", lines[::-1])
 
 
 def scaling_charts(scaling: Record) -> list[Chart]:

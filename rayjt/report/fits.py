@@ -1,15 +1,9 @@
-"""What is said and drawn about a fit of a model's tables."""
+"""What is said about a fit of a model's tables."""
 
 import math
 
-from rayjt.report.charts import Chart, Series
-from rayjt.report.colours import ACCENT, GREY
 from rayjt.report.facts import Facts, Record, Table, log_value
-from rayjt.report.markup import Markup, tag
 from rayjt.report.text import amount, counted, listed
-
-#: More starts than this would only blacken the chart.
-_MOST_STARTS = 30
 
 
 def fit_facts(fit: Record) -> Facts:
@@ -37,10 +31,6 @@ def verdict(fit: Record) -> str:
     if not fit["converged"]:
         return f"NOT CONVERGED after {iterations} of {fit['method']}. Raise --max-iterations."
     return "Fitted by counts." if fit["method"] == "counts" else f"Converged after {iterations} of {fit['method']}."
-
-
-def verdict_block(fit: Record) -> Markup:
-    return tag("p", tag("strong", verdict(fit)), class_="verdict" if fit["converged"] else "verdict warning")
 
 
 def data_table(fit: Record, most: int) -> Table:
@@ -72,21 +62,12 @@ def data_table(fit: Record, most: int) -> Table:
 def start_table(fit: Record) -> Table:
     rows = [
         [str(number), log_value(run["climb"][-1]), amount(len(run["climb"])), "yes" if run["converged"] else "no"]
-        for number, run in _best_first(fit)
+        for number, run in best_first(fit)
     ]
     return Table(("Start", "Objective", "Iterations", "Converged"), ">>><", rows)
 
 
-def climb_chart(fit: Record) -> Chart:
-    """A line a start, with the best on top."""
-    lines = [
-        Series(range(1, len(run["climb"]) + 1), run["climb"], "line", GREY if rank else ACCENT)
-        for rank, (_, run) in enumerate(_best_first(fit)[:_MOST_STARTS])
-    ]
-    return Chart("Log-likelihood with the prior", "Iteration", lines[::-1])
-
-
-def _best_first(fit: Record) -> list[tuple[int, Record]]:
+def best_first(fit: Record) -> list[tuple[int, Record]]:
     """The starts that made an iteration, with their numbers."""
     return sorted(((n, run) for n, run in enumerate(fit["runs"], 1) if run["climb"]), key=lambda s: -s[1]["climb"][-1])
 

@@ -1,6 +1,6 @@
-"""What a notebook shows for a model, a plan, a posterior or a learning result: short, and without scripts."""
+"""What a notebook shows for a model, a plan, a posterior, a fit or a learning result: short, and without scripts."""
 
-from rayjt.report import analyses, blocks, facts, fits, networks
+from rayjt.report import analyses, blocks, charts, facts, fits, networks
 from rayjt.report.bayesian_network import network_drawing
 from rayjt.report.facts import Record
 from rayjt.report.markup import Content, tag
@@ -52,9 +52,9 @@ def learning_html(result: Record) -> str:
 
 
 def fit_html(fit: Record) -> str:
-    climb = blocks.picture(fits.climb_chart(fit).drawing()) if fit["method"] != "counts" else ""
+    climb = blocks.picture(charts.climb_chart(fit).drawing()) if fit["method"] != "counts" else ""
     return _view(
-        fits.verdict_block(fit), blocks.tiles(fits.fit_facts(fit)), climb, blocks.table(fits.data_table(fit, 10))
+        blocks.fit_verdict(fit), blocks.tiles(fits.fit_facts(fit)), climb, blocks.table(fits.data_table(fit, 10))
     )
 
 

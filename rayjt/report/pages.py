@@ -64,9 +64,9 @@ def learning_page(result: Record, title: str) -> str:
 
 
 def fit_page(fit: Record, title: str) -> str:
-    climb = _side_by_side(blocks.picture(fits.climb_chart(fit).drawing()), blocks.table(fits.start_table(fit)))
+    climb = _side_by_side(blocks.picture(charts.climb_chart(fit).drawing()), blocks.table(fits.start_table(fit)))
     sections = [
-        fits.verdict_block(fit),
+        blocks.fit_verdict(fit),
         _section("Convergence", climb) if fit["method"] != "counts" else "",
         _section("Data behind each table", blocks.table(fits.data_table(fit, _MOST_ROWS)), search="Find a variable"),
     ]

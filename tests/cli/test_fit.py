@@ -25,6 +25,7 @@ def test_the_summary_is_strict_json_though_the_start_has_zeros(rayjt_command):
         finished = rayjt_command(
             "fit example:asia cases.csv -o out.bif --format json --report r.html --max-iterations", iterations
         )
+        assert "only 0 and 1: the tables of 'either'" in finished.err
         assert json.loads(finished.out, parse_constant=pytest.fail)["iterations"] == iterations
 
 
@@ -47,6 +48,7 @@ def test_a_fit_that_has_not_converged_is_written_and_can_go_on(rayjt_command):
         ("example:asia cases.csv -o out.bif --states tub", 2, "write VARIABLE=A,B,C"),
         ("example:asia cases.csv -o out.bif --fixed either", 3, "row 2 of the cases is impossible"),
         ("example:asia cases.csv -o out.bif --weights tub", 2, "line 2: column 'tub' has 'no', which is not a number"),
+        ("example:grid-3 cases.csv -o out.bif", 2, "Cannot write out.bif"),
         ("list.json cases.csv -o out.bif", 2, "list.json: A graph is a JSON object"),
     ],
 )

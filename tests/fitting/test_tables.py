@@ -65,6 +65,12 @@ def test_a_table_in_many_blocks_and_over_the_budget_gives_the_same_fit(kind, tmp
     assert_same_tables(fitted.model, em_step(em_step(uniform, frame, 1, frame["n"]), frame, 1, frame["n"]))
 
 
+def test_weights_as_a_spreadsheet_saves_them(tmp_path):
+    (tmp_path / "days.csv").write_text("Rain ; N\nyes;0,5\n;\nno;1,5\n;\n")
+    fitted = rayjt.fit({"rain": []}, tmp_path / "days.csv", weights="n", prior=0)
+    assert fitted.method == "counts" and fitted.model.table("rain").table.tolist() == [0.75, 0.25]
+
+
 def test_a_store_moves_to_a_file_and_gives_back_what_it_took():
     store, block = cases.CaseStore(memory=100), cases.Cases(np.eye(9, dtype=np.int8), np.ones(9), np.arange(9))
     for each in (block, block.only(slice(0)), block.only(slice(4, 6))):
@@ -110,7 +116,7 @@ def test_an_interrupted_fit_resumes_to_the_same_end(tmp_path):
         (GRAPH, DAYS[:0], {}, "has no rows"),
         (GRAPH, DAYS, {"weights": [1, 2]}, "has 3 rows, but there are 2 weights"),
         (GRAPH, DAYS, {"weights": [0, 0, 0]}, "add up to 0"),
-        (GRAPH, DAYS, {"weights": "m"}, "no column 'm' of weights"),
+        (GRAPH, DAYS, {"weights": "m"}, "no column 'm' to weigh rows by"),
         (GRAPH, DAYS.assign(n=[1, -2, 3]), {"weights": "n"}, "row 2, column 'n': a weight must be.*is -2"),
         (GRAPH, DAYS.assign(n=[1, 2, None]), {"weights": "n"}, "row 3, column 'n': a weight must be.*is missing"),
         (GRAPH, DAYS.assign(wet=None), {}, "The column of 'wet' is empty"),

@@ -45,7 +45,7 @@ def match_variables(
 ) -> tuple[dict[int, str], dict[int, str], list[str]]:
     """By position, the variables of the columns that are to be used, and of those in `keep`, which the user knows as
     `option`. Last come the other columns' names, if some variable has no column."""
-    kept = _kept_columns([str(name) for name in as_names(keep, option)], names, source, option)
+    kept = named_columns([str(name) for name in as_names(keep, option)], names, source, option)
     free = {position: name for position, name in enumerate(names) if position not in kept}
     matched = _matches(free, model, source, option)
     held_back = _held_back(model, {position: names[position] for position in sorted(kept)}, set(matched.values()))
@@ -74,7 +74,8 @@ def names_a_variable(model: Model, name: str) -> bool:
     return _loosely(name) in map(_loosely, (*model.states, *model.annotations.display_names.values()))
 
 
-def _kept_columns(keep: Sequence[str], names: Sequence[str], source: str, option: str) -> set[int]:
+def named_columns(keep: Sequence[str], names: Sequence[str], source: str, purpose: str) -> set[int]:
+    """The positions of the columns that the user has named, case and outer spaces aside."""
     exact, by_folded_name = {name: position for position, name in enumerate(names)}, defaultdict(list)
     for position, name in enumerate(names if keep else ()):
         by_folded_name[folded(name)].append(position)
@@ -82,7 +83,7 @@ def _kept_columns(keep: Sequence[str], names: Sequence[str], source: str, option
     for name in keep:
         alike = [exact[name]] if name in exact else by_folded_name[folded(name)]
         if len(alike) != 1:
-            raise InputError(f"{source} has no column {name!r} to {option}. {suggest(name, names)}")
+            raise InputError(f"{source} has no column {name!r} to {purpose}. {suggest(name, names)}")
         kept.add(alike[0])
     return kept
 
