@@ -1,8 +1,8 @@
 """What `explain` and the ten best explanations cost beside a `calibrate` and an `mpe`, in CPU time on one core.
 
 Calls are warm, and each has a new case on the same 20% of the variables. The sensitivities are those of a binary
-variable drawn at random, and every table's are read. A whole `explain` is of pathfinder's 63 diseases. The fault tree's
-time includes building the model and planning.
+variable drawn at random. A whole `explain` is of pathfinder's 63 diseases, and reads every table's array. The fault
+tree's time includes building the model and planning.
 """
 
 from collections.abc import Iterator
@@ -40,6 +40,11 @@ def _beside_plain_calls(name: str, model: rayjt.Model) -> Iterator[Figure]:
     with inputs.calibrator(model) as calibrator:
         pairs = {
             "All sensitivities, over a calibration": (
+                lambda case: calibrator.explain(target, case).sensitivity,
+                calibrator.calibrate,
+                SENSITIVITY_TARGET,
+            ),
+            "The same with an array made for every table": (
                 lambda case: len(list(calibrator.explain(target, case).sensitivity.values())),
                 calibrator.calibrate,
                 SENSITIVITY_TARGET,

@@ -105,7 +105,7 @@ class Analysis:
         """
         record = self.summary(parts)
         if "steepest" in record:
-            record["sensitivity"] = {key: slopes.tolist() for key, slopes in self.sensitivity.at_hand().items()}
+            record["sensitivity"] = self.sensitivity.as_lists()
         return record
 
     def _labelled(self, chances: np.ndarray) -> dict[str, float]:

@@ -1,5 +1,6 @@
 """How the target's posterior responds to each entry of each table."""
 
+import functools
 import math
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import pairwise
@@ -17,15 +18,17 @@ from rayjt.model.factors import MOST_GATE_ENTRIES
 from rayjt.plan.costs import ENTRY_BYTES
 from rayjt.plan.planner import Planner
 from rayjt.plan.query import Findings
+from rayjt.report.text import format_size
+from rayjt.runtime.machine import usable_memory
 
 #: Beside its slopes, an entry has a pass's result in this many forms.
 _WORKING_COPIES = 3
+#: A slope in a list of Python's floats, and then as text.
+_LISTED_BYTES = 80
 #: One entry's slope for one state, when compiled.
 _SLOPE_SECONDS = 4e-9
 #: A slope that is this small beside the steepest may be rounding error.
 _NEGLIGIBLE = 1e-12
-#: The memory of every table of zeros.
-_ZERO = bytes(ENTRY_BYTES)
 
 
 class _Catalogue:
@@ -77,7 +80,7 @@ class Sensitivities(Mapping[Any, np.ndarray]):
                 raise TooLarge(f"The gate {key!r} has too many parents for a table, and so for a slope for each entry.")
         shape, span = (*self._shapes[number], len(self._chances)), self._spans.get(number)
         if span is None:
-            return np.ndarray(shape, np.float64, _ZERO, 0, (0,) * len(shape))
+            return _zeros(shape)
         if number in self._chains:
             return self._with_table_for(number)[key]
         return self._slopes.T[span[0] : span[1]].reshape(shape)
@@ -97,9 +100,13 @@ class Sensitivities(Mapping[Any, np.ndarray]):
     def __repr__(self) -> str:
         return f"<Sensitivities to {len(self):,} tables>"
 
-    def at_hand(self) -> dict[Any, np.ndarray]:
+    def as_lists(self) -> dict[Any, list]:
         """All but the wide gates, each of which needs passes of its own."""
-        return {key: self[key] for key, number in self._numbers.items() if number not in self._chains}
+        numbers = {key: number for key, number in self._numbers.items() if number not in self._chains}
+        needed = _LISTED_BYTES * len(self._chances) * sum(math.prod(self._shapes[n]) for n in numbers.values())
+        if needed > usable_memory():
+            raise TooLarge(f"Every sensitivity as plain values would need {format_size(needed)} of memory.")
+        return {key: self[key].tolist() for key in numbers}
 
     def steepest(self, count: int = 10) -> list[dict[str, Any]]:
         """The entries with the steepest slopes, one from a row at most, and none from a wide gate.
@@ -164,3 +171,9 @@ class Sensitivities(Mapping[Any, np.ndarray]):
             other = own.with_model(self._model.with_tables({gate: self._model.factor(gate).table}))
             findings = other.findings(own.encoder.decode(self._findings.states, self._findings.weights))
             return Sensitivities(other, findings, self._target, self._chances, self._log_evidence)
+
+
+@functools.lru_cache(maxsize=1024)
+def _zeros(shape: tuple[int, ...]) -> np.ndarray:
+    """Read-only, and with no memory of its own."""
+    return np.broadcast_to(0.0, shape)
