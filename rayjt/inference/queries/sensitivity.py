@@ -111,8 +111,9 @@ class Sensitivities(Mapping[Any, np.ndarray]):
     def steepest(self, count: int = 10) -> list[dict[str, Any]]:
         """The entries with the steepest slopes, one from a row at most, and none from a wide gate.
 
-        >>> calibrator.explain("lung", {"smoke": "yes"}).sensitivity.steepest(1)
-        [{'table': 'lung', 'entry': {'smoke': 'yes', 'lung': 'yes'}, 'value': 0.1, 'state': 'yes', 'slope': 1.0}]
+        >>> (first,) = calibrator.explain("lung", {"smoke": "yes"}).sensitivity.steepest(1)
+        >>> first["table"], first["entry"], first["value"], first["state"], round(first["slope"], 9)
+        ('lung', {'smoke': 'yes', 'lung': 'yes'}, 0.1, 'yes', 1.0)
         """
         # In single precision, so that slopes which differ by rounding alone keep their order.
         with np.errstate(over="ignore"):
