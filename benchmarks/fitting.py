@@ -69,9 +69,9 @@ def _against_pyagrum(name: str, cases: Path) -> Iterator[Figure]:
 
 
 def _many_rows(folder: Path) -> Iterator[Figure]:
-    def fit(workers: int) -> tuple[float, int]:
+    def fit(workers: int, iterations: int) -> tuple[float, int]:
         files = [str(folder / "start.rjt"), str(folder / "cases.csv"), "-o", str(folder / f"{workers}.rjt")]
-        options = ["--workers", str(workers), "--max-iterations", str(_MANY_ITERATIONS), "--tolerance", "0"]
+        options = ["--workers", str(workers), "--max-iterations", str(iterations), "--tolerance", "0"]
         command = [sys.executable, "-m", "rayjt", "fit", *files, *options]
         with one_core() if workers == 1 else contextlib.nullcontext():
             return watched(command, status=5, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
@@ -79,9 +79,12 @@ def _many_rows(folder: Path) -> Iterator[Figure]:
     model = inputs.network("alarm")
     rayjt.save(_random_start(model), folder / "start.rjt")
     _write_cases(model, _MANY_ROWS, folder / "cases.csv")
-    (alone, _), (together, peak) = fit(1), fit(2)
+    set_up = [fit(workers, 0)[0] for workers in (1, 2)]
+    (alone, _), (together, peak) = (fit(workers, _MANY_ITERATIONS) for workers in (1, 2))
     yield Figure(f"Memory for {_MANY_ROWS:,} rows, two workers", f"{peak / 1e6:.0f} MB", "under 1 GB", peak < 1e9)
     yield at_least("Two workers over one", alone / together, 1.8, f"{duration(alone)}, {duration(together)}")
+    detail = f"less {duration(set_up[0])} and {duration(set_up[1])}, the times with no iteration"
+    yield aside(at_least("The same, iterations alone", (alone - set_up[0]) / (together - set_up[1]), None, detail))
     one, two = (rayjt.load(folder / f"{workers}.rjt").arrays.values for workers in (1, 2))
     yield aside(agreement("The tables' difference between one worker and two", {"alarm": np.abs(one - two).max()}, 0))
 
