@@ -12,7 +12,6 @@ from rayjt.inference.plan_report import PlanReport
 from rayjt.inference.posterior import Posterior
 from rayjt.inference.predict.request import Request
 from rayjt.inference.queries.counts import expected_counts
-from rayjt.inference.queries.explain import Analysis
 from rayjt.inference.queries.joint import joint
 from rayjt.inference.queries.marginals import CALIBRATION, calibrate
 from rayjt.inference.queries.mpe import Explanation, most_probable
@@ -23,6 +22,7 @@ from rayjt.model.network import Model, Table
 
 if TYPE_CHECKING:
     from rayjt.inference.predict.summary import Summary
+    from rayjt.inference.queries.explain import Analysis
 
 
 class Calibrator:
@@ -128,12 +128,14 @@ class Calibrator:
             return self._resumed(checkpoint, "mpe", most_probable, evidence, query, top, seconds)
         return most_probable(self._pipeline, self._pipeline.findings(evidence), query, top, seconds)
 
-    def explain(self, target: str, evidence: Evidence | None = None) -> Analysis:
+    def explain(self, target: str, evidence: Evidence | None = None) -> "Analysis":
         """Why a variable's posterior is what it is: see `without`, `information`, `conflict` and `sensitivity`.
 
         >>> round(calibrator.explain("lung", {"xray": "yes", "smoke": "yes"}).without["xray"]["yes"], 4)
         0.1
         """
+        from rayjt.inference.queries.explain import Analysis
+
         return Analysis(self._pipeline, self._pipeline.findings(evidence), target)
 
     def sample(self, n: int, evidence: Evidence | None = None, seed: int | None = None) -> Samples:

@@ -170,7 +170,7 @@ class Pipeline:
         other = object.__new__(Pipeline)
         other.__dict__ = self.__dict__.copy()
         other.model, other.expansion, other._rival = model, expansion, Forests(expansion.arrays).beating
-        if model.annotations is not self.model.annotations:  # Evidence may go by display names.
+        if model.annotations.display_names != self.model.annotations.display_names:  # Evidence may go by them.
             other.encoder = Encoder(model, len(expansion.arrays.cardinalities))
         other.reset_potentials()
         return other

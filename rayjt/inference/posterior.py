@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -13,7 +13,6 @@ from rayjt.inference.options import as_names
 from rayjt.inference.pipeline import Pipeline
 from rayjt.inference.plan_report import PlanReport, trees_of
 from rayjt.inference.queries.joint import joint
-from rayjt.inference.tree import JunctionTree
 from rayjt.model.errors import InputError, UnknownKey
 from rayjt.model.network import Model
 from rayjt.plan.divide.schedule import DISTRIBUTE
@@ -21,6 +20,9 @@ from rayjt.plan.plan import Plan
 from rayjt.plan.query import Findings, Query
 from rayjt.report.trace import Span
 from rayjt.runtime.result import History, Result
+
+if TYPE_CHECKING:
+    from rayjt.inference.tree import JunctionTree
 
 
 @dataclass(frozen=True)
@@ -90,7 +92,7 @@ class Posterior(Mapping[str, dict[str, float]]):
 
     __slots__ = ("_findings", "_marginals", "_pipeline", "_query", "_result", "_seconds", "_shown", "_tree")
     _marginals: Marginals
-    _tree: JunctionTree
+    _tree: "JunctionTree"
 
     def __init__(
         self,
@@ -170,9 +172,11 @@ class Posterior(Mapping[str, dict[str, float]]):
             return joint(pipeline, self._findings, variables, more)
 
     @property
-    def tree(self) -> JunctionTree:
+    def tree(self) -> "JunctionTree":
         """The junction tree that ran, with its beliefs and messages. After a forest, it is planned now."""
         if not hasattr(self, "_tree"):
+            from rayjt.inference.tree import JunctionTree
+
             plan = self._result.plan
             if not isinstance(plan, Plan):
                 with self._pipeline.lasting() as pipeline:

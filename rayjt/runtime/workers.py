@@ -5,7 +5,7 @@ import math
 import os
 import time
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rayjt.forking import ProcessLock
 from rayjt.kernel.tables import Tables
@@ -14,12 +14,14 @@ from rayjt.plan.divide.schedule import Schedule
 from rayjt.plan.plan import Plan
 from rayjt.plan.resources import Machines
 from rayjt.report.trace import Span
-from rayjt.runtime.backups import Backup
 from rayjt.runtime.job import Job, subtree_jobs
 from rayjt.runtime.machine import SAFE_SHARE, free_memory, usable_memory
 from rayjt.runtime.ray.session import Session, choose_target, cores_at_hand, open_session, running_ray
 from rayjt.runtime.result import History, Result
-from rayjt.runtime.scheduler import Backend, Scheduler
+
+if TYPE_CHECKING:  # A small job never needs the scheduler, nor its imports.
+    from rayjt.runtime.backups import Backup
+    from rayjt.runtime.scheduler import Backend
 
 #: The workers of a cluster that has not been asked yet: so many that no job is thought hopeless for want of them.
 _UNASKED_WORKERS = 1000
@@ -69,7 +71,9 @@ class Workers:
             self._cluster = self._cluster or (self._survey(target)[0], target)
         return self._cluster[0]
 
-    def run(self, plan: Plan, job: Job, tables: Tables, checkpoint: Backup | None = None) -> Result:
+    def run(self, plan: Plan, job: Job, tables: Tables, checkpoint: "Backup | None" = None) -> Result:
+        from rayjt.runtime.scheduler import Scheduler
+
         with self._lock.here():
             parts, backend = subtree_jobs(plan, job, tables), self._backend_for(plan)
             scheduler = Scheduler(backend, plan.schedule, parts, self.progress, checkpoint)
@@ -78,6 +82,8 @@ class Workers:
 
     def rehearse(self, plan: Plan, opening: Schedule, job: Job, tables: Tables) -> list[Span]:
         """Run some of a plan's tasks for their timeline alone."""
+        from rayjt.runtime.scheduler import Scheduler
+
         with self._lock.here():
             scheduler = Scheduler(self._backend_for(plan), opening, subtree_jobs(plan, job, tables))
             scheduler.run()
@@ -158,7 +164,7 @@ class Workers:
             self._process, self._backend, self._session = os.getpid(), None, None
             self._ray, self._target, self.on_ray, self._cluster = "off", "off", False, None
 
-    def _backend_for(self, plan: Plan) -> Backend:
+    def _backend_for(self, plan: Plan) -> "Backend":
         self._leave_parents_ray()
         is_for_cluster = self._cluster and plan.machines == self._cluster[0]
         target = self._cluster[1] if self._cluster and is_for_cluster else self.target_for(plan.seconds)
