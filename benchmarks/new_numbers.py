@@ -1,10 +1,13 @@
 """What new numbers in the same tables cost, as a multiple of a warm `calibrate`, in CPU time on one core.
 
 Each call has a new case, and either a new model, built beforehand, or one new table. The new tables keep their zeros.
+The timed calls take only milliseconds in all, so each way's time is the median of five new calibrators'.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
+from statistics import median
 
 import numpy as np
 
@@ -14,8 +17,9 @@ from benchmarks.record import Figure, aside
 from rayjt import Model, Posterior
 
 NETWORKS = ("alarm", "hepar2", "hailfinder", "andes", "pigs", "munin2")
+REVISION = 2
 TARGET = 3
-_MOST_CASES = 50
+_MOST_CASES, _ROUNDS = 50, 5
 
 Tables = dict[str, np.ndarray]
 
@@ -39,17 +43,19 @@ def _compare(name: str, model: Model) -> Iterator[Figure]:
         "with_model": lambda base, n: base.with_model(models[n]).calibrate(cases[n]),
         "with_tables": lambda base, n: base.with_tables(edits[n]).calibrate(cases[n]),
     }
-    runs, numbers = {}, range(len(cases))
-    for way, call in calls.items():
+    seconds, last, numbers = defaultdict(list), {}, range(len(cases))
+    for way, call in list(calls.items()) * _ROUNDS:
         with inputs.calibrator(model) as base:
             warm(base.calibrate, warm_up)
-            runs[way] = time_each(partial(call, base), numbers[: len(warm_up)], numbers[len(warm_up) :])
-    plain, errors = runs["calibrate"].seconds, {}
+            timing = time_each(partial(call, base), numbers[: len(warm_up)], numbers[len(warm_up) :])
+        seconds[way].append(timing.seconds)
+        last[way] = timing.answer[-1]
+    plain, errors = median(seconds["calibrate"]), {}
     for way, last_model in (("with_model", models[-1]), ("with_tables", _rebuilt(model, tables | edits[-1]))):
-        seconds, posteriors, _ = runs[way]
-        yield at_most(f"{way}, {name}", seconds / plain, TARGET, f"{duration(seconds)} against {duration(plain)}")
+        own = median(seconds[way])
+        yield at_most(f"{way}, {name}", own / plain, TARGET, f"{duration(own)} against {duration(plain)}")
         with inputs.calibrator(last_model) as fresh:
-            errors[way] = _difference(posteriors[-1], fresh.calibrate(cases[-1]))
+            errors[way] = _difference(last[way], fresh.calibrate(cases[-1]))
     yield aside(agreement(f"Difference from a new calibrator's answers, {name}", errors))
 
 
