@@ -275,7 +275,7 @@ class Calibrator:
     def __del__(self) -> None:
         # Posteriors keep the pipeline. One for each of many variants of a model would keep all their working copies.
         if hasattr(self, "_pipeline"):
-            self._pipeline.reset_potentials()
+            self._pipeline.forget_copies()
 
     def __getstate__(self) -> dict[str, Any]:
         return {"_pipeline": self._pipeline, "_scorers": None}

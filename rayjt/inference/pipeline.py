@@ -18,7 +18,7 @@ from rayjt.kernel.tables import Potentials
 from rayjt.model.errors import ImpossibleEvidence, InputError, TooLarge
 from rayjt.model.evidence import Encoder, Evidence
 from rayjt.model.network import Model
-from rayjt.plan.cache import Rival
+from rayjt.plan.cache import PlanCache, Rival
 from rayjt.plan.forest import Forest
 from rayjt.plan.latest import with_latest
 from rayjt.plan.plan import Plan
@@ -50,6 +50,11 @@ _KEPT_POTENTIALS = 2
 class Pipeline:
     """One model's numbers, with the planner of its shapes and the engine that runs the plans."""
 
+    __slots__ = (
+        *("encoder", "engine", "expansion", "is_compiled", "model", "options", "planner"),
+        *("_forests", "_latest", "_potentials"),
+    )
+
     def __init__(self, model: Model, options: Options, engine: Engine | None = None) -> None:
         if not isinstance(model, Model):
             raise InputError(f"A Calibrator needs a Model, such as rayjt.load gives, not {type(model).__name__}.")
@@ -64,9 +69,8 @@ class Pipeline:
         self.engine = engine or _engine(options)
         resources = _resources(self.engine.workers, options)
         self.planner = Planner(factor_graph(tables), len(model.states), model.is_normalised, resources, order, stored)
-        self._rival = Forests(tables, search.forest if search else ()).beating
         self.is_compiled = False
-        self.reset_potentials()
+        self.forget_copies()
 
     def findings(self, evidence: Evidence | None) -> Findings:
         states, weights = self.encoder.encode({} if evidence is None else evidence)
@@ -146,10 +150,24 @@ class Pipeline:
     def potentials(self, graph: QueryGraph, findings: Findings) -> Potentials:
         """The numbers of a query's graph: the model's tables, and the findings' likelihoods."""
         if (potentials := self._latest.get(graph)) is None:
-            potentials = graph.potentials(self._potentials, findings.weights)
+            tables = self.expansion.arrays
+            own = self._potentials = self._potentials or Potentials(tables.values, tables.table_start)
+            potentials = graph.potentials(own, findings.weights)
             if not graph.weighted:
                 self._latest = with_latest(self._latest, graph, potentials, _KEPT_POTENTIALS)
         return potentials
+
+    def _rival(self, cache: PlanCache, query: Query, findings: Findings, plain_seconds: float) -> Forest | None:
+        search = self.model.stored_search
+        forests = self._forests = self._forests or Forests(self.expansion.arrays, search.forest if search else ())
+        return forests.beating(cache, query, findings, plain_seconds)
+
+    def forget_copies(self) -> None:
+        """Hold the model's tables alone. Each arithmetic's form of them, and any forest, is made again when needed."""
+        self._potentials: Potentials | None = None
+        self._forests: Forests | None = None
+        #: The numbers of the latest graphs that took no likelihoods.
+        self._latest: dict[QueryGraph, Potentials] = {}
 
     def as_likelihoods(self, findings: Findings) -> Findings:
         """Under a user's order nothing is cut out, so every variable gets a likelihood. Otherwise, no change."""
@@ -168,11 +186,12 @@ class Pipeline:
         if expansion is None:
             return Pipeline(model, self.options, self.engine)
         other = object.__new__(Pipeline)
-        other.__dict__ = self.__dict__.copy()
-        other.model, other.expansion, other._rival = model, expansion, Forests(expansion.arrays).beating
-        if model.annotations.display_names != self.model.annotations.display_names:  # Evidence may go by them.
-            other.encoder = Encoder(model, len(expansion.arrays.cardinalities))
-        other.reset_potentials()
+        other.model, other.expansion, other.encoder = model, expansion, self.encoder
+        other.options, other.engine, other.planner = self.options, self.engine, self.planner
+        other.is_compiled = self.is_compiled
+        if model.annotations is not self.model.annotations:  # Evidence may go by display names.
+            other.encoder = self.encoder.for_model(model)
+        other.forget_copies()
         return other
 
     def _expansion_that_fits(self, model: Model) -> Expansion | None:
@@ -189,13 +208,6 @@ class Pipeline:
         if np.count_nonzero(tables.values.astype(bool) > self.planner.factors.support):
             return None
         return Expansion(tables, self.expansion.origins)
-
-    def reset_potentials(self) -> None:
-        """Hold the model's tables alone. Each arithmetic makes its own copy of them when it next runs."""
-        tables = self.expansion.arrays
-        self._potentials = Potentials(tables.values, tables.table_start)
-        #: The numbers of the latest graphs that took no likelihoods.
-        self._latest: dict[QueryGraph, Potentials] = {}
 
     @contextlib.contextmanager
     def lasting(self) -> Iterator["Pipeline"]:

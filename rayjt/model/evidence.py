@@ -35,6 +35,11 @@ class Encoder:
         #: The whole rule, by number, for each variable whose finding has needed it.
         self._labels: dict[int, Labels] = {}
 
+    def for_model(self, model: Model) -> "Encoder":
+        """For a model with the same variables and states."""
+        is_same = model.annotations.display_names == self._model.annotations.display_names
+        return self if is_same else Encoder(model, len(self._unobserved))
+
     def encode(self, evidence: Evidence) -> tuple[np.ndarray, Weights]:
         # The usual call, a dict of exact labels, needs no checks. Other mappings may name a variable twice.
         if type(evidence) is dict:

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import pairwise
+from itertools import pairwise, starmap
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
@@ -117,13 +117,16 @@ class Model:
             is_function = isinstance(given, Deterministic) or number in self.deterministic
             if is_function or (given.last_wins if isinstance(given, NoisyMax) else None) != arrays.gates.get(number):
                 return self._rebuilt({n: (self._scopes[n], table) for n, table in numbered.items()})
-            entries = self._flattener.entries(self._scopes[number], given)
-            values[arrays.table_start[number] : arrays.table_start[number + 1]] = entries.ravel()
+            place, shape = self._layout[number]
+            is_ready = type(given) is np.ndarray and given.shape == shape and given.dtype is values.dtype
+            entries: Any = given if is_ready else self._flattener.entries(self._scopes[number], given)
+            values[place] = entries.ravel()
             is_checked = is_checked and is_conditional(entries)
         values.setflags(write=False)
         model = object.__new__(type(self))
-        vars(model).update(vars(self), arrays=Arrays(*arrays[:4], values, arrays.gates))
-        vars(model).pop("factors", None)
+        model.__dict__ = self.__dict__.copy()
+        model.__dict__.pop("factors", None)
+        model.arrays = Arrays._make((*arrays[:4], values, arrays.gates))
         if not is_checked:
             del model.is_normalised
             model._checks().check_entries()
@@ -265,6 +268,12 @@ class Model:
     def _scopes(self) -> list[tuple[str, ...]]:
         names = [self.variables[variable] for variable in self.arrays.scopes.tolist()]
         return [tuple(names[start:stop]) for start, stop in pairwise(self.arrays.scope_start.tolist())]
+
+    @lazy
+    def _layout(self) -> list[tuple[slice, tuple[int, ...]]]:
+        """Each factor's place in `arrays.values`, and the shape of its table."""
+        places = starmap(slice, pairwise(self.arrays.table_start.tolist()))
+        return [(place, tuple(len(self._labels[v]) for v in scope)) for place, scope in zip(places, self._scopes)]
 
     @lazy
     def _parents(self) -> dict[str, tuple[str, ...]]:

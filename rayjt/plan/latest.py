@@ -12,4 +12,5 @@ def with_latest(kept: dict[Key, Value], key: Key, value: Value, room: int) -> di
     >>> with_latest({"a": 1, "b": 2}, "c", 3, room=2), with_latest({"a": 1, "b": 2}, "b", 2, room=2)
     ({'b': 2, 'c': 3}, {'a': 1, 'b': 2})
     """
-    return dict(list((kept | {key: value}).items())[-room:])
+    grown = kept | {key: value}
+    return grown if len(grown) <= room else dict(list(grown.items())[-room:])
