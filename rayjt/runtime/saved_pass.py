@@ -41,6 +41,10 @@ _LAST_SAVE_SECONDS = 10.0
 _BLOCK = 2**20
 
 
+def saving_allowance() -> Allowance:
+    return Allowance(SAVING_SHARE, SECONDS_BETWEEN_SAVES)
+
+
 def run_saved(journal: Journal, workers: Workers, plan: Plan, job: Job, potentials: Potentials) -> Result:
     """`workers.run`, from where the journal has it."""
     graph, tables = plan.graph, potentials.tables(SUM_PRODUCT)  # Logarithms may differ between processors.
@@ -78,7 +82,7 @@ def remembered(journal: Journal, name: str, plan: Plan, run: Callable[[], Result
 class _SavedProgress(Backup):
     def __init__(self, journal: Journal, name: str, plan: Plan, job: Job, legs: list[int]) -> None:
         super().__init__(plan.schedule.tasks, Totals(job.goal, len(plan.subtrees)))
-        self.allowance = Allowance(SAVING_SHARE, SECONDS_BETWEEN_SAVES)
+        self.allowance = saving_allowance()
         self._journal, self._division_name, self._name = journal, name + "division", f"{name}{_layout(plan)}/"
         self._division = None
         if not journal.names(self._division_name):

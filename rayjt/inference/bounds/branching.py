@@ -9,6 +9,7 @@ import heapq
 import itertools
 import math
 import time
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -61,6 +62,8 @@ class BranchAndBound:
         self._problem, self._root = problem, Node.whole(problem)
         self._open, self._pseudo_costs = [self._root], PseudoCosts.unknown(len(problem.sizes))
         self._room = min(_MEMORY_SHARE * budget.memory, _MOST_BYTES)
+        #: Called whenever `frontier` is whole.
+        self.after_round: Callable[[], None] = lambda: None
         self._tighten_root()
 
     @property
@@ -101,6 +104,17 @@ class BranchAndBound:
             else:
                 self._run_round(end - self.spent)
             self._budget.show(self.upper_bound - self.best.total)
+            self.after_round()
+
+    def frontier(self) -> tuple[list[Node], tuple[np.ndarray, np.ndarray]]:
+        """The open nodes, and what has been learnt about branches."""
+        return self._open, self._pseudo_costs.sums
+
+    def resume(self, best: Best, nodes: list[Node], closed: np.ndarray, counts: np.ndarray) -> None:
+        """Go on from an earlier search's best assignment and `frontier`."""
+        self._offer(best)
+        if self._open:
+            self._open, self._pseudo_costs = nodes, PseudoCosts(closed, counts)
 
     @lazy
     def _unpruned(self) -> Node:
@@ -132,7 +146,7 @@ class BranchAndBound:
                 has_branched = False
                 self._open = list(children)
             if children:
-                self._root = children[0]._replace(ruled_out=(), branch=None)
+                self._root = children[0]._replace(ruled_out=(), branch=None, choices=())
             if len(children) != 1 or self._budget.is_used_up:
                 return
 
@@ -171,7 +185,7 @@ class BranchAndBound:
 
 def _bytes(node: Node) -> float:
     """Two nodes share a problem, and their trail adds about as much again."""
-    return max(node.problem.nbytes, _LEAST_NODE_BYTES)
+    return max(node.problem.nbytes, _LEAST_NODE_BYTES) if node.trail else _LEAST_NODE_BYTES
 
 
 def _explore(orders: _Orders, nodes: list[Node]) -> _Report:

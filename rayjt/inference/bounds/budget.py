@@ -74,6 +74,13 @@ class Pace:
         self._budget, self._start = budget, budget.spent
         self._history: list[tuple[float, float]] = []
 
+    def state(self) -> tuple[float, list[tuple[float, float]]]:
+        """What `resume` takes: the time so far, and the point from which the pace is measured."""
+        return self._budget.spent - self._start, self._history[:1]
+
+    def resume(self, spent: float, history: list[tuple[float, float]]) -> None:
+        self._start, self._history = self._budget.spent - spent, history
+
     def is_hopeless(self, upper_bound: float, best: float) -> bool:
         """Note the bounds, and say whether at this pace they would not meet in time. A timed search never gives up."""
         budget, options = self._budget, self._budget.pipeline.options

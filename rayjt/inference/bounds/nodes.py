@@ -4,6 +4,7 @@ Each node makes a smaller problem of its own. So the deeper it lies the less it 
 elimination solves it outright.
 """
 
+import functools
 import math
 from typing import NamedTuple
 
@@ -35,6 +36,8 @@ _SIMPLIFYING_ROUNDS = 5
 
 #: The simplifications that led to a problem, in order.
 Trail = tuple[Restriction | Elimination, ...]
+#: Each is a variable, one of its states, and whether that is the only one left or is ruled out.
+Choices = tuple[tuple[int, int, bool], ...]
 
 
 class Branch(NamedTuple):
@@ -52,14 +55,24 @@ class Node(NamedTuple):
     trail: Trail = ()
     ruled_out: tuple[int, ...] = ()
     branch: Branch | None = None
+    #: The branches that led here, in the whole problem's numbers, and a bound that an earlier run found for them.
+    choices: Choices = ()
+    ceiling: float = math.inf
 
     @classmethod
     def whole(cls, problem: Problem) -> "Node":
-        return cls(problem, np.arange(len(problem.sizes)))
+        return cls.chosen(problem, (), math.inf)
+
+    @classmethod
+    def chosen(cls, problem: Problem, choices: Choices, ceiling: float) -> "Node":
+        """The whole problem under these choices. It has none of the work that its ancestors had done."""
+        return cls(
+            problem, _all_names(len(problem.sizes)), (), places_ruled_out(problem, choices), None, choices, ceiling
+        )
 
     @property
     def bound(self) -> float:
-        return self.problem.bound if self.trail else math.inf
+        return self.problem.bound if self.trail and self.problem.bound < self.ceiling else self.ceiling
 
 
 class Best(NamedTuple):
@@ -88,6 +101,20 @@ class Visit(NamedTuple):
     seconds: float
 
 
+def places_ruled_out(problem: Problem, choices: Choices) -> tuple[int, ...]:
+    places: list[int] = []
+    for variable, state, is_only in choices:
+        first, last = problem.state_start[variable : variable + 2].tolist()
+        places += (*range(first, first + state), *range(first + state + 1, last)) if is_only else (first + state,)
+    return tuple(places)
+
+
+@functools.lru_cache(1)
+def _all_names(count: int) -> np.ndarray:
+    """Thousands of nodes may share them."""
+    return np.arange(count)
+
+
 def simplified(node: Node, may_grow: bool = True) -> Node:
     problem = node.problem
     if node.ruled_out:
@@ -96,7 +123,7 @@ def simplified(node: Node, may_grow: bool = True) -> Node:
     problem, restriction = restrict(problem)
     problem, elimination = eliminate(problem, _SMALL_TABLE if may_grow else 1)
     names = node.names[restriction.kept[elimination.kept]]
-    return Node(problem, names, (*node.trail, restriction, elimination), (), node.branch)
+    return Node(problem, names, (*node.trail, restriction, elimination), (), node.branch, node.choices, node.ceiling)
 
 
 def visit(node: Node, best: Best, pseudo_costs: PseudoCosts) -> Visit:
@@ -112,7 +139,7 @@ def visit(node: Node, best: Best, pseudo_costs: PseudoCosts) -> Visit:
     if is_open and stalled_links is None:
         return Visit((node,), best, seconds)
     if node.branch:
-        pseudo_costs.note(node.branch.number, node.branch.bound - node.bound, node.branch.bound - floor)
+        pseudo_costs.note(node.branch.number, node.branch.bound - node.problem.bound, node.branch.bound - floor)
     if stalled_links is None:
         return Visit((), best, seconds)
     variable, state = pseudo_costs.choose(problem, stalled_links, node.names, node.bound - best.total)
@@ -136,11 +163,25 @@ def _tightened(node: Node, best: Best) -> tuple[Node, Best, Links | None, int]:
 
 def _split(node: Node, variable: int, state: int) -> tuple[Node, Node]:
     first, last = node.problem.state_start[variable : variable + 2].tolist()
-    number, others = 2 * int(node.names[variable]), (*range(first, first + state), *range(first + state + 1, last))
+    name, others = int(node.names[variable]), (*range(first, first + state), *range(first + state + 1, last))
+    own, bound, whole_state = node[:3], node.problem.bound, _whole_state(node, variable, state)
     return (
-        Node(node.problem, node.names, node.trail, (first + state,), Branch(number, node.bound)),
-        Node(node.problem, node.names, node.trail, others, Branch(number + 1, node.bound)),
+        Node(
+            *own, (first + state,), Branch(2 * name, bound), (*node.choices, (name, whole_state, False)), node.ceiling
+        ),
+        Node(*own, others, Branch(2 * name + 1, bound), (*node.choices, (name, whole_state, True)), node.ceiling),
     )
+
+
+def _whole_state(node: Node, variable: int, state: int) -> int:
+    """The whole problem's number for one of a node's states."""
+    name, starts = node.names[variable], node.trail[0].start  # type: ignore[union-attr]
+    if node.problem.sizes[variable] < starts[name + 1] - starts[name]:
+        for step in reversed(node.trail):
+            variable = step.kept[variable]
+            if isinstance(step, Restriction):
+                state = step.states[step.start[variable] + state]
+    return int(state)
 
 
 def _round_seconds(problem: Problem) -> float:

@@ -16,6 +16,7 @@ from rayjt.inference.bounds.budget import FORWARD_SHARE, SAFE_SHARE, Budget, Pac
 from rayjt.inference.bounds.core import by_core
 from rayjt.inference.bounds.nodes import Best, Node
 from rayjt.inference.bounds.problem import Problem
+from rayjt.inference.bounds.saved_search import SavedSearch
 from rayjt.inference.bounds.solution import Solution
 from rayjt.inference.pipeline import Pipeline
 from rayjt.model.errors import TooLarge
@@ -23,7 +24,6 @@ from rayjt.model.network import Model, StoredSearch
 from rayjt.plan.hypergraph import Hypergraph
 from rayjt.plan.query import Goal, Query
 from rayjt.plan.search.search import Search, is_beyond_hope
-from rayjt.plan.search.tree import Tree
 
 #: Branching gets at least this share of the time that a tree takes, and at most this many times its search.
 _LEAST_SHARE, _MOST_SHARE = 0.07, 2.0
@@ -42,9 +42,14 @@ _FLOAT_RANGE = 600.0
 _EXPLAIN_ALL = Query(Goal.BEST)
 
 
-def maximise(problem: Problem, floor: float, budget: Budget, opening: float) -> BranchAndBound:
+def maximise(
+    problem: Problem, floor: float, budget: Budget, opening: float, saved: SavedSearch | None = None
+) -> BranchAndBound:
     """Search until finished, out of time or hopeless. Branching has the first `opening` seconds to itself."""
     pace, search = Pace(budget), BranchAndBound(problem, floor, budget)
+    if saved and (stage := saved.follow(search, problem, pace)):
+        with contextlib.suppress(TooLarge):
+            search.finish_with(_by_tree(*stage, budget.pipeline, budget.seconds_left))
     if not (search.is_finished or budget.is_used_up) and search.variables_left > _LARGE:
         _try_core(search, budget)
     search.run(opening - search.spent)
@@ -55,7 +60,7 @@ def maximise(problem: Problem, floor: float, budget: Budget, opening: float) -> 
             if len(remainder.problem.values) <= _SHRUNK * tried_entries and not search.is_finished:
                 tried_entries = len(remainder.problem.values)
                 with contextlib.suppress(TooLarge):
-                    _race_with_tree(search, remainder, budget, pace)
+                    _race_with_tree(search, remainder, budget, pace, saved)
         if _branch(search, _STRETCH * search.spent, budget, pace):
             break
     return search
@@ -84,7 +89,9 @@ def _branch(search: BranchAndBound, seconds: float, budget: Budget, pace: Pace |
     return True
 
 
-def _race_with_tree(search: BranchAndBound, remainder: Node, budget: Budget, pace: Pace) -> None:
+def _race_with_tree(
+    search: BranchAndBound, remainder: Node, budget: Budget, pace: Pace, saved: SavedSearch | None
+) -> None:
     """Finish the search one way or the other, if a tree will do in the time left. Planning may raise `TooLarge`."""
     problem, resources = remainder.problem, budget.pipeline.planner.resources
     if problem.bound <= search.best.cutoff or not len(problem.sizes):
@@ -108,9 +115,10 @@ def _race_with_tree(search: BranchAndBound, remainder: Node, budget: Budget, pac
     run_seconds = FORWARD_SHARE * tree.seconds
     _branch(search, _LEAST_SHARE * run_seconds, budget, pace)
     if not search.is_finished and budget.spent + run_seconds <= budget.allowance and not budget.is_used_up:
-        search.finish_with(
-            _by_tree(remainder._replace(problem=problem), tree, budget.pipeline, share_left * budget.seconds_left)
-        )
+        remainder = remainder._replace(problem=problem)
+        if saved:
+            saved.keep_tree(remainder, tree.merges)
+        search.finish_with(_by_tree(remainder, tree.merges, budget.pipeline, share_left * budget.seconds_left))
         budget.spent += run_seconds
 
 
@@ -131,7 +139,7 @@ def _hypergraph(problem: Problem) -> Hypergraph:
     return Hypergraph(problem.sizes, problem.scope_start, problem.scopes, np.zeros(len(problem.scope_start) - 1, bool))
 
 
-def _by_tree(remainder: Node, tree: Tree, original: Pipeline, seconds: float) -> Best:
+def _by_tree(remainder: Node, merges: np.ndarray, original: Pipeline, seconds: float) -> Best:
     problem = remainder.problem
     scopes, tables = _whole_tables(problem)
     # Dividing every score by one number leaves the best assignment the best.
@@ -140,7 +148,7 @@ def _by_tree(remainder: Node, tree: Tree, original: Pipeline, seconds: float) ->
     names = list(map(str, range(len(problem.sizes))))
     factors = [([names[v] for v in scope], np.exp(table / scale)) for scope, table in zip(scopes, tables)]
     model = Model(dict(zip(names, problem.sizes.tolist())), factors)
-    model.stored_search = StoredSearch(tree.merges, {})
+    model.stored_search = StoredSearch(merges, {})
     options = replace(original.options, order=None, placement="packed", max_hours=max(seconds, 1e-9) / 3600)
     pipeline = Pipeline(model, options, original.engine)
     findings = pipeline.findings(None)

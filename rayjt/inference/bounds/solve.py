@@ -15,12 +15,14 @@ from rayjt.forking import lazy
 from rayjt.inference.bounds.budget import Budget, Pace
 from rayjt.inference.bounds.climbing import Landscape, climb
 from rayjt.inference.bounds.gates import Gate, Tables
-from rayjt.inference.bounds.nodes import Best
+from rayjt.inference.bounds.nodes import Best, Choices, places_ruled_out
 from rayjt.inference.bounds.problem import Problem, entries_at
 from rayjt.inference.bounds.race import maximise
+from rayjt.inference.bounds.saved_search import SavedSearch, Waiting
 from rayjt.inference.bounds.solution import Solution
 from rayjt.model.arrays import Arrays
 from rayjt.model.lists import starts_of, take_lists
+from rayjt.plan.journal import current_journal
 from rayjt.plan.query import Findings
 from rayjt.plan.reduce.factor_graph import factors_by_variable
 
@@ -29,9 +31,6 @@ _GATE_SECONDS, _PARENT_SECONDS = 100e-6, 15e-6
 #: A climb kicks for at most this long, and for at most this share of the time that is left or has been spent.
 _KICK_SECONDS, _KICK_SHARE = 0.1, 0.05
 
-#: Each is a variable, one of its states, and whether that is the only one left or is ruled out.
-_Choices = tuple[tuple[int, int, bool], ...]
-
 
 def solve(findings: Findings, budget: Budget, opening: float) -> Solution:
     """Search until finished, out of time or hopeless. Branching has the first `opening` seconds to itself."""
@@ -39,12 +38,17 @@ def solve(findings: Findings, budget: Budget, opening: float) -> Solution:
     best, pace, in_turn = Best(-math.inf), Pace(budget), itertools.count()
     if scores.has_gates:
         best = scores.climbed(best, _KICK_SHARE * (budget.seconds_left if budget.is_timed else opening))
-    waiting: list[tuple[float, int, _Choices]] = [(-math.inf, next(in_turn), ())]
+    waiting: Waiting = [(-math.inf, next(in_turn), ())]
+    saved = SavedSearch(journal, findings, budget, pace) if (journal := current_journal.get()) else None
+    if saved:
+        best, waiting = saved.resume(best, waiting)
     while waiting and -waiting[0][0] > best.cutoff:
+        if saved:
+            saved.begin(best, waiting)
         negated_bound, _, choices = heapq.heappop(waiting)
         unary = scores.unary_under(choices)
         budget.spent += scores.gate_seconds
-        search = maximise(scores.problem(unary), best.total, budget, opening)
+        search = maximise(scores.problem(unary), best.total, budget, opening, saved)
         bound, states = min(search.upper_bound, -negated_bound), search.best.picked
         if states is not None:
             states = states[: scores.visible]
@@ -61,6 +65,8 @@ def solve(findings: Findings, budget: Budget, opening: float) -> Solution:
                 break
     if waiting and -waiting[0][0] > best.cutoff:
         best = scores.climbed(best, _KICK_SHARE * budget.spent, best.picked)
+    if saved:
+        saved.end(best, waiting)
     is_open = bool(waiting) and -waiting[0][0] > best.cutoff
     return Solution(best.total, -waiting[0][0] if is_open else best.total, best.picked)
 
@@ -86,11 +92,9 @@ class _ModelLogs:
                 unary[start[variable] : start[variable + 1]] += np.log(weights)
             self._plain = Problem(sizes, start, unary, *scopes, tables[0], np.log(tables[1]), 0.0)
 
-    def unary_under(self, choices: _Choices) -> np.ndarray:
-        unary, start = self._plain.unary.copy(), self._plain.state_start
-        for variable, state, is_only in choices:
-            scores = unary[start[variable] : start[variable + 1]]
-            scores[(np.arange(len(scores)) == state) != is_only] = -np.inf
+    def unary_under(self, choices: Choices) -> np.ndarray:
+        unary = self._plain.unary.copy()
+        unary.put(places_ruled_out(self._plain, choices), -np.inf)
         return unary
 
     def problem(self, unary: np.ndarray) -> Problem:

@@ -28,6 +28,11 @@ class PseudoCosts:
     def unknown(cls, variables: int) -> "PseudoCosts":
         return cls(np.full(2 * variables, _FIRST_GUESS), np.ones(2 * variables))
 
+    @property
+    def sums(self) -> tuple[np.ndarray, np.ndarray]:
+        """What the constructor takes."""
+        return self._closed, self._counts
+
     def copy(self) -> "PseudoCosts":
         return PseudoCosts(self._closed.copy(), self._counts.copy())
 

@@ -1,0 +1,88 @@
+"""Explanations by bounds that are interrupted, and go on from their checkpoints."""
+
+import pytest
+
+import rayjt
+from rayjt.inference.bounds import branching, choice, gates, nodes, race, solve
+from rayjt.runtime import saved_pass
+from tests.inference.test_bounds import check, count_calls, diagnosis_model, frustrated_model, no_own_tree  # noqa: F401
+from tests.oracle import Enumeration
+
+pytestmark = pytest.mark.usefixtures("no_own_tree")
+
+
+@pytest.fixture(autouse=True)
+def saving_always(monkeypatch):
+    monkeypatch.setattr(saved_pass, "SAVING_SHARE", 1e6)
+    monkeypatch.setattr(saved_pass, "SECONDS_BETWEEN_SAVES", 0)
+    monkeypatch.setattr(nodes, "_SMALL_TABLE", 1)
+
+
+def in_stages(monkeypatch, module, name, stage, model, evidence, path):
+    """Interrupt after `stage` calls of a function, one later each time. Gives the explanation and the turns."""
+    function = getattr(module, name)
+    for turn in range(500):
+        allowed = iter(range(stage + turn))
+
+        def limited(*arguments, allowed=allowed):
+            if next(allowed, None) is None:
+                raise KeyboardInterrupt
+            return function(*arguments)
+
+        with monkeypatch.context() as patch, rayjt.Calibrator(model, ray="off", workers=1 + turn % 2) as calibrator:
+            patch.setattr(module, name, limited)
+            try:
+                return calibrator.mpe(evidence, checkpoint=path), turn
+            except KeyboardInterrupt:
+                pass
+    pytest.fail("The search makes no headway.")
+
+
+@pytest.mark.parametrize("shape", [{}, {"zeros": 0.04}, {"levels": 2}], ids=str)
+def test_branching_goes_on_from_its_open_nodes(shape, monkeypatch, tmp_path):
+    monkeypatch.setattr(choice, "_LONGEST_OPENING", 1e9)
+    monkeypatch.setattr(choice, "_annealed_seconds", lambda _: 1e9)
+    monkeypatch.setattr(branching, "_TASK_SECONDS", 1e-5)
+    turns = 0
+    for seed in range(10):
+        model = frustrated_model(seed, **shape)
+        best, turn = in_stages(monkeypatch, branching, "_explore", 3, model, {}, tmp_path / str(seed))
+        check(best, model, Enumeration(model))
+        turns += turn
+    assert turns > 2
+
+
+def test_a_tree_of_the_remainder_is_not_sought_again(monkeypatch, tmp_path):
+    monkeypatch.setattr(choice, "_LONGEST_OPENING", 0.0)
+    monkeypatch.setattr(race, "_branch", lambda *_: False)
+    model, by_tree, races = frustrated_model(0), race._by_tree, count_calls(monkeypatch, race, "_race_with_tree")
+
+    def interrupt(*_):
+        monkeypatch.setattr(race, "_by_tree", by_tree)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(race, "_by_tree", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        rayjt.Calibrator(model).mpe(checkpoint=tmp_path / "saved")
+    for _ in range(2):
+        check(rayjt.Calibrator(model).mpe(checkpoint=tmp_path / "saved"), model, Enumeration(model))
+    assert len(races) == 1
+
+
+def test_branching_on_the_parents_of_gates_goes_on(monkeypatch, tmp_path):
+    monkeypatch.setattr(gates, "MOST_TABULATED", 0)
+    turns = 0
+    for seed in range(4):
+        model = diagnosis_model(seed, diseases=10, findings=4, parents=7, prior=0.7)
+        evidence = {f"f{number}": "present" for number in range(4)}
+        best, turn = in_stages(monkeypatch, solve, "maximise", 1, model, evidence, tmp_path / str(seed))
+        check(best, model, Enumeration(model, evidence))
+        turns += turn
+    assert turns > 0
+
+
+def test_a_timed_search_adds_to_the_one_before(monkeypatch, tmp_path):
+    monkeypatch.setattr(race, "_race_with_tree", lambda *_: None)
+    model = frustrated_model(0, variables=70)
+    first, second = (rayjt.Calibrator(model).mpe(seconds=time, checkpoint=tmp_path / "saved") for time in (0.5, 0.01))
+    assert first.log_probability <= second.log_probability < second.upper_bound <= first.upper_bound
