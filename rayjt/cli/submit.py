@@ -3,6 +3,7 @@
 import logging
 import math
 import shutil
+import signal
 import tempfile
 import time
 from pathlib import Path
@@ -16,13 +17,15 @@ from rayjt.cli.output import opened, write_lines
 from rayjt.cli.streams import check_standard_output
 from rayjt.model.errors import InputError
 from rayjt.report.progress import progress_bar
-from rayjt.report.text import printable
+from rayjt.report.text import listed, printable
 
 if TYPE_CHECKING:
     from rayjt.runtime.submission.client import SubmittedJob
     from rayjt.runtime.submission.protocol import State
 
 _note = logging.getLogger("rayjt").info
+#: The exit statuses of a command that was cancelled.
+_STOPPED = 128 + signal.SIGINT, 128 + signal.SIGTERM
 
 
 def _job_option(name: str, help: str) -> Any:
@@ -31,8 +34,9 @@ def _job_option(name: str, help: str) -> Any:
 
 def submit(
     address: Annotated[
-        str, Option("--address", metavar="URL", envvar="RAY_API_SERVER_ADDRESS", help="The cluster's job server.")
-    ],
+        str | None,
+        Option("--address", metavar="URL", help="The job server. Default: RAY_API_SERVER_ADDRESS, else RAY_ADDRESS."),
+    ] = None,
     command: Annotated[list[str] | None, Argument(metavar="-- COMMAND", show_default=False)] = None,
     detach: Annotated[bool, Option("--detach", help="Print the job's name and return at once.")] = False,
     keep_hours: Annotated[
@@ -41,27 +45,35 @@ def submit(
     status: Annotated[str | None, _job_option("--status", "Say how far a job is.")] = None,
     fetch: Annotated[str | None, _job_option("--fetch", "Wait for a job, and bring its results back.")] = None,
     cancel: Annotated[str | None, _job_option("--cancel", "Stop a job, and bring back any checkpoint.")] = None,
+    wants_list: Annotated[bool, Option("--list", help="List rayjt's jobs on the cluster.")] = False,
 ) -> None:
     """Run any other command on a Ray cluster, with this machine's files.
 
     An address without http:// is reached by HTTPS, unless it is on loopback.
     The token comes from RAY_AUTH_TOKEN, the file RAY_AUTH_TOKEN_PATH, or ~/.ray/auth_token.
+    RAY_JOB_HEADERS adds headers, as a JSON object.
 
     \b
     Example:
       rayjt submit --address http://127.0.0.1:8265 -- calibrate pedigree.uai --memory 8GB -o marginals.json
     """
-    from rayjt.runtime.submission.client import SubmittedJob
+    from rayjt.runtime.submission.client import SubmittedJob, listed_jobs
     from rayjt.runtime.submission.protocol import Request
-    from rayjt.runtime.submission.server import JobServer
+    from rayjt.runtime.submission.server import JobServer, default_address
 
-    if sum(map(bool, (command, status, fetch, cancel))) != 1 or (detach and not command):
-        raise InputError("Give a command after --, or else one of --status JOB, --fetch JOB and --cancel JOB.")
+    if sum(map(bool, (command, status, fetch, cancel, wants_list))) != 1 or (detach and not command):
+        raise InputError("Give a command after --, or else one of --list, --status JOB, --fetch JOB and --cancel JOB.")
     if not 0 < keep_hours < math.inf:
         raise InputError(f"--keep-hours must be a positive number, not {keep_hours}.")
     if detach:
         check_standard_output()
-    server = JobServer(address)
+    server = JobServer(address or default_address())
+    if wants_list:
+        if jobs := list(listed_jobs(server)):
+            write_lines(None, [printable(f"{name}  {_date(since)}  {_describe(state)}") for name, since, state in jobs])
+        else:
+            _note("The cluster has no job of rayjt's.")
+        return
     if command:
         files = JobFiles()
         request = Request(files.translate(command), list(files.outputs), keep_hours)
@@ -72,6 +84,7 @@ def submit(
         if detach:
             write_lines(None, [job.name])
             _note(f"Fetch the result within {keep_hours:g} hours of the job's end, with --fetch {job.name}.")
+            job.await_start()
             return
         _note(f"Submitted {job.name}.")
         raise typer.Exit(_Follower(job, files).finish_or_cancel())
@@ -90,6 +103,7 @@ class _Follower:
     def __init__(self, job: "SubmittedJob", files: JobFiles) -> None:
         self.job, self.files = job, files
         self.lines_shown = 0
+        self.written: list[str] = []
 
     def finish(self) -> int:
         with progress_bar() as progress:
@@ -97,7 +111,7 @@ class _Follower:
                 progress(*state.progress)
                 self._show_notes(state)
         self._fetch(state)
-        self.job.release()
+        self.job.release(state)
         self.files.forget(self.job.name)
         return state.exit_status or 0
 
@@ -110,9 +124,16 @@ class _Follower:
             raise
 
     def cancel(self) -> None:
-        if self.job.cancel():
-            self.finish()
-        self.files.forget(self.job.name)
+        state, name = self.job.cancel(), self.job.name
+        if not state.folder:
+            self.files.forget(name)
+            _note(f"Stopped {name} before it had started.")
+            return
+        status = self.finish()
+        has_finished = state.exit_status is not None or status not in _STOPPED
+        outcome = f"{name} had finished already, with exit status {status}" if has_finished else f"Stopped {name}"
+        files = f"Brought back {listed(self.written)}" if self.written else "It had written no file"
+        _note("%s. %s.", outcome, files)
 
     def _show_notes(self, state: "State") -> None:
         whole_lines = state.notes.split("\n")[:-1]
@@ -127,6 +148,7 @@ class _Follower:
         for result, destination in destinations.items():
             with opened(destination) as file:
                 self.job.download(state, result, file)
+            self.written.append(self.files.outputs.get(result, str(destination)))
             if result not in self.files.outputs:
                 _note("Wrote %s.", destination)
         with tempfile.TemporaryFile() as whole, opened(None) as standard_output:
@@ -135,9 +157,14 @@ class _Follower:
             shutil.copyfileobj(whole, standard_output)
 
 
-def _describe(state: "State") -> str:
+def _describe(state: "State | str") -> str:
+    if isinstance(state, str):
+        return state
     if state.exit_status is None:
         stage, done, total = state.progress
         return f"running: {stage}" + (f", {done / total:.0%} done" if total else "")
-    until = time.strftime("%Y-%m-%d %H:%M", time.localtime(state.expires))
-    return f"finished with exit status {state.exit_status}; its results are kept until {until}"
+    return f"finished with exit status {state.exit_status}; its results are kept until {_date(state.expires)}"
+
+
+def _date(seconds: float | None) -> str:
+    return time.strftime("%Y-%m-%d %H:%M", time.localtime(seconds))

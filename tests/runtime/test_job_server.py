@@ -28,11 +28,13 @@ class Recorder(http.server.BaseHTTPRequestHandler):
 
     def do_GET(self):
         self.server.tokens.append(self.headers["Authorization"])
-        self.send_response(307 if self.server.redirect else 200)
+        self.server.headers = self.headers
+        status, body = self.server.answers.get(self.path, (200, b'{"ray_version": "2.49.0"}'))
+        self.send_response(307 if self.server.redirect else status)
         if self.server.redirect:
             self.send_header("Location", self.server.redirect)
         self.end_headers()
-        self.wfile.write(b'{"ray_version": "2"}')
+        self.wfile.write(body)
 
     def log_message(self, *_):
         pass
@@ -50,6 +52,7 @@ def serve(monkeypatch, tmp_path):
     def start(certified=None, redirect=None, signer=authority):
         server = servers.enter_context(http.server.HTTPServer(("127.0.0.1", 0), Recorder))
         server.asked, server.tokens, server.in_the_clear, server.redirect = [], [], b"", redirect
+        server.answers = {}
         if certified:
             context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
             signer.issue_cert(certified).configure_cert(context)
@@ -121,3 +124,33 @@ def test_a_redirect_is_named_and_not_followed(serve):
     with pytest.raises(Error, match=r"redirects to http://other\.example/"):
         JobServer(HOST).check()
     assert server.asked == [(HOST, 443)]
+
+
+def test_the_users_headers_are_sent_and_replace_the_token(serve, monkeypatch):
+    server = serve(HOST)
+    monkeypatch.setenv("RAY_JOB_HEADERS", '{"X-Team": "genetics", "authorization": "Basic abc"}')
+    JobServer(HOST).check()
+    assert (server.headers["X-Team"], server.headers.get_all("Authorization")) == ("genetics", ["Basic abc"])
+
+
+@pytest.mark.parametrize("text", ["secret", '["secret"]', '{"a": "secret\\r\\nb: c"}', '{"secret": 1}'])
+def test_bad_headers_are_refused_without_being_shown(text, monkeypatch):
+    monkeypatch.setenv("RAY_JOB_HEADERS", text)
+    with pytest.raises(Error, match="must be a JSON object") as refusal:
+        JobServer(HOST)
+    assert "secret" not in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    ("version", "mode", "advice"),
+    [
+        ((200, b'{"ray_version": "2.9.3"}'), (404, b""), "runs Ray 2.9, and rayjt needs 2.49"),
+        ((401, b""), (200, b'{"authentication_mode": "disabled"}'), "no authentication.*RAY_AUTH_MODE=disabled"),
+        ((403, b""), (200, b'{"authentication_mode": "token"}'), "refused the token"),
+        ((401, b""), (401, b"<html>"), "RAY_JOB_HEADERS"),
+    ],
+)
+def test_each_kind_of_server_gets_its_own_advice(serve, version, mode, advice):
+    serve(HOST).answers = {"/api/version": version, "/api/authentication_mode": mode}
+    with pytest.raises(Error, match=advice):
+        JobServer(HOST).check()

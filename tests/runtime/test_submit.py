@@ -1,5 +1,6 @@
 import http.client
 import json
+import re
 import signal
 import subprocess
 import sys
@@ -8,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from ray.experimental.internal_kv import _internal_kv_get
 
 import rayjt
 from rayjt import jit
@@ -18,7 +20,7 @@ from rayjt.cli.job_files import JobFiles
 from rayjt.formats.store import read_record
 from rayjt.runtime.submission.client import SubmittedJob
 from rayjt.runtime.submission.protocol import package
-from rayjt.runtime.submission.server import JobServer
+from rayjt.runtime.submission.server import JobServer, default_address
 from rayjt.structure import checkpoint
 from tests.clusters import free_port
 
@@ -140,10 +142,10 @@ def test_a_job_returns_the_right_files_and_leaves_nothing_on_the_cluster(three_n
     job, server = notes.split()[1].rstrip("."), JobServer(three_nodes.jobs)
     wait_until(lambda: server.describe(job)["status"] == "SUCCEEDED")
     assert not job_folders(three_nodes)
-    assert not any(server.lease_package(package(job, subject)) for subject in ("request", 0, 1, "fetched"))
-    logs = [
-        path for folder in three_nodes.folders for path in Path(folder).glob("ray/session/logs/**/*") if path.is_file()
-    ]
+    assert not any(_internal_kv_get(f"gcs://{package(job, subject)}") for subject in ("request", 0, 1))
+    session = [path for folder in three_nodes.folders for path in Path(folder).glob("ray/session/**/*")]
+    assert not [path for path in session if path.name.startswith(job) and path.is_file() and path.stat().st_size]
+    logs = [path for path in session if "logs" in path.parts and path.is_file()]
     kept = json.dumps(server.describe(job)).encode() + b"".join(path.read_bytes() for path in logs)
     assert len(logs) > 10
     assert not [word for word in (b"$(model)", b"seen.json", b"answer.json", b"sodden", b"drizzle") if word in kept]
@@ -154,9 +156,10 @@ def test_a_detached_job_with_an_input_of_over_100_mb(three_nodes, submit, monkey
     Path("padded.bif").write_text(header + "\n" + ("// " + "x" * 10**6 + "\n") * 110 + rest)
     status, output, _ = submit("--detach", "--", "convert", "padded.bif", "rain.uai")
     job = output.strip()
-    assert status == 0 and submit("--status", job)[1].startswith("running")
+    assert status == 0
     wait_until(lambda: "finished with exit status 0" in submit("--status", job)[1])
     assert not Path("rain.uai").exists() and job_folders(three_nodes)
+    assert re.search(f"^{job}  20.*  finished with exit status 0", submit("--list")[1], re.MULTILINE)
 
     monkeypatch.chdir(tmp_path.parent)
     assert submit("--fetch", job)[0] == 0
@@ -164,6 +167,7 @@ def test_a_detached_job_with_an_input_of_over_100_mb(three_nodes, submit, monkey
     rayjt.save(rayjt.load(tmp_path / "rain.bif"), tmp_path / "expected.uai")
     assert (tmp_path / "rain.uai").read_text() == (tmp_path / "expected.uai").read_text()
     wait_until(lambda: "they were fetched" in submit("--fetch", job)[2])
+    assert re.search(f"^{job} .* fetched or expired$", submit("--list")[1], re.MULTILINE)
 
 
 def test_a_failure_passes_on_its_status_and_names_the_users_file(submit):
@@ -186,18 +190,32 @@ def test_progress_arrives_and_ctrl_c_brings_back_the_checkpoint(three_nodes):
         wait_until(lambda: job.state().progress[1] > 0)
         client.send_signal(signal.SIGINT)
         notes = client.stderr.read()
-    assert client.returncode == 130, notes
+    assert client.returncode == 130 and f"Stopped {job.name}. Brought back chains." in notes, notes
     assert sorted(path.name for path in Path().iterdir()) == ["chains", "data.csv"]
     assert read_record("chains", checkpoint.KIND, checkpoint.VERSION)
     wait_until(lambda: not job_folders(three_nodes))
 
 
-def test_a_job_can_be_cancelled_before_it_has_started(three_nodes, submit):
+@pytest.mark.parametrize("has_started", [False, True])
+def test_a_cancelled_job_says_what_became_of_it(three_nodes, submit, has_started, monkeypatch):
+    if not has_started:
+        monkeypatch.setattr(SubmittedJob, "await_start", lambda _: None)
     Path("rain.bif").write_text(RAIN)
     job = submit("--detach", "--", "sample", "rain.bif", "-n", "100000000", "--ray=off", "-o", "many.csv")[1].strip()
-    assert submit("--cancel", job)[0] == 0
+    assert submit("--status", job)[1].startswith("running")
+    status, _, notes = submit("--cancel", job)
+    assert status == 0 and f"Stopped {job}" + (". It had written no file." if has_started else "") in notes
     wait_until(lambda: JobServer(three_nodes.jobs).describe(job)["status"] not in ("PENDING", "RUNNING"))
     assert not job_folders(three_nodes) and not Path("many.csv").exists()
+
+
+def test_the_job_server_is_found_from_ray_address(three_nodes, monkeypatch):
+    monkeypatch.delenv("RAY_API_SERVER_ADDRESS", raising=False)
+    for address in (three_nodes.address, three_nodes.jobs):
+        monkeypatch.setenv("RAY_ADDRESS", address)
+        assert default_address() == three_nodes.jobs
+    monkeypatch.setenv("RAY_API_SERVER_ADDRESS", "localhost:1")
+    assert default_address() == "localhost:1"
 
 
 def test_a_result_that_nobody_fetches_expires(three_nodes, submit):

@@ -7,7 +7,9 @@ import itertools
 import json
 import re
 import secrets
+import shlex
 import time
+import zipfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import BinaryIO
@@ -15,24 +17,41 @@ from typing import BinaryIO
 from rayjt.model.errors import Error, InputError, TooLarge
 from rayjt.report.text import format_size
 from rayjt.runtime.source import source_package
-from rayjt.runtime.submission.protocol import FINISHED, PREFIX, STATE, Request, State, package, served_path
+from rayjt.runtime.submission.protocol import (
+    CANCEL,
+    FETCHED,
+    FINISHED,
+    PREFIX,
+    REQUEST,
+    STATE,
+    Request,
+    State,
+    package,
+    served_path,
+)
 from rayjt.runtime.submission.server import JobServer, Unreachable
 
 #: Inputs wait in the head node's memory until the job starts.
 MOST_INPUT_BYTES = 4 * 10**9
-_PART_BYTES = 32 * 2**20
-_SECONDS_OF_PATIENCE = 60
+_PART_BYTES = 64 * 2**20
+_SECONDS_OF_PATIENCE, _SECONDS_A_LOOK = 60, 0.2
 _RUNNER = "rayjt.runtime.submission.runner"
+#: Runs in Ray's own interpreter and names it, for a cluster where `python` is another or none. The REST API does not
+#: translate the documented `worker_process_setup_hook` into this. A Ray that ignores it leaves the job to `python`.
+_NAME_INTERPRETER = {"__RAY_WORKER_PROCESS_SETUP_HOOK_ENV_VAR": f"{_RUNNER}.name_interpreter"}
+_JOB_NAME = re.compile(f"{PREFIX}[0-9a-f]{{16}}")
+_LIVE = "PENDING", "RUNNING"
+_STOPPED, _GONE, _FAILED = "stopped", "fetched or expired", "failed"
 
 
 class SubmittedJob:
     """A submitted command."""
 
     def __init__(self, server: JobServer, name: str) -> None:
-        if not re.fullmatch(f"{PREFIX}[0-9a-f]{{16}}", name):
+        if not _JOB_NAME.fullmatch(name):
             raise InputError(f"{name!r} is not a job's name. `rayjt submit --detach` prints one.")
         self.server, self.name = server, name
-        self._node = ""
+        self._node, self._is_withdrawn = "", False
 
     @classmethod
     def submit(cls, server: JobServer, request: Request, inputs: Mapping[str, Path]) -> "SubmittedJob":
@@ -42,10 +61,9 @@ class SubmittedJob:
         job = cls(server, PREFIX + secrets.token_hex(8))
         try:
             parts = job._send_inputs(inputs)
-            job._send("request", json.dumps(vars(dataclasses.replace(request, parts=parts))).encode())
-            # The hook runs in Ray's own interpreter and names it, for a cluster where `python` is another or none.
-            hook = {"__RAY_WORKER_PROCESS_SETUP_HOOK_ENV_VAR": f"{_RUNNER}.name_interpreter"}
-            runtime_env = {"working_dir": _send_source(server), "env_vars": hook}
+            job._send(REQUEST, json.dumps(vars(dataclasses.replace(request, parts=parts))).encode())
+            packages = [f"gcs://{package(job.name, subject)}" for subject in (REQUEST, *range(sum(parts.values())))]
+            runtime_env = {"working_dir": _send_source(server), "py_modules": packages, "env_vars": _NAME_INTERPRETER}
             server.start(job.name, f'exec "${{RAYJT_PYTHON:-python}}" -m {_RUNNER} {job.name}', runtime_env)
         except BaseException:
             with contextlib.suppress(Error):
@@ -57,7 +75,7 @@ class SubmittedJob:
         record = self.server.describe(self.name)
         if record is None:
             raise InputError(f"The cluster at {self.server.url} has no job {self.name}.")
-        if record["status"] not in ("PENDING", "RUNNING"):
+        if record["status"] not in _LIVE:
             self._withdraw()
             raise Error(_explain_end(self.name, record))
         self._node = record.get("driver_node_id") or ""
@@ -69,7 +87,10 @@ class SubmittedJob:
             # Ray answers so for a file that is not there yet, but also when the node cannot serve files.
             if time.time() - record["start_time"] / 1000 > _SECONDS_OF_PATIENCE:
                 raise
-        return State(**json.loads(content.getvalue() or "{}"))
+        state = State(**json.loads(content.getvalue() or "{}"))
+        if state.folder and not self._is_withdrawn:
+            self._withdraw()
+        return state
 
     def follow(self) -> Iterator[State]:
         """Yield the state now and then, until the command has ended. A minute without an answer is an error."""
@@ -77,7 +98,7 @@ class SubmittedJob:
         started = last_answer = time.monotonic()
         yield state
         while state.exit_status is None:
-            time.sleep(0.2 if time.monotonic() - started < 30 else 1)
+            time.sleep(_SECONDS_A_LOOK if time.monotonic() - started < 30 else 1)
             try:
                 state, last_answer = self.state(), time.monotonic()
                 yield state
@@ -91,22 +112,45 @@ class SubmittedJob:
         if destination.tell() != state.results[result]:
             raise Error(f"The download from {self.server.url} was cut short. Try --fetch {self.name}.")
 
-    def cancel(self) -> bool:
-        """Interrupt the command as Ctrl-C would. True if it had started, and so may leave something to fetch."""
-        self.state()
-        if self._node:
-            self._send("cancel", b"1")
-        else:
+    def await_start(self) -> None:
+        """Wait, for a minute at most, until the inputs have left the head node's memory."""
+        deadline = time.monotonic() + _SECONDS_OF_PATIENCE
+        for state in self.follow():
+            if state.folder or time.monotonic() > deadline:
+                return
+
+    def cancel(self) -> State:
+        """Interrupt the command as Ctrl-C would, and give its state until now. Without a `folder`, it never started."""
+        state = self.state()
+        if not state.folder:
             self.server.stop(self.name)
             self._withdraw()
-        return bool(self._node)
+        elif state.exit_status is None and not self._has_arrived(self._signal(CANCEL, state)):
+            self.server.stop(self.name)
+        return state
 
-    def release(self) -> None:
+    def release(self, state: State) -> None:
         """Have the cluster delete the job's files."""
-        self._send("fetched", b"1")
+        self._signal(FETCHED, state)
+
+    def _signal(self, name: str, state: State) -> str:
+        """Start the job that carries a signal, and return its name."""
+        job = f"{self.name}-{name}-{secrets.token_hex(2)}"
+        self.server.start(job, f"touch -- {shlex.quote(f'{state.folder}/{name}')}", {})
+        return job
+
+    def _has_arrived(self, signal: str) -> bool:
+        """It does not if the cluster runs jobs on other nodes than its head, and chose another for this one."""
+        deadline = time.monotonic() + _SECONDS_OF_PATIENCE
+        while (status := (self.server.describe(signal) or {}).get("status")) in _LIVE and time.monotonic() < deadline:
+            time.sleep(_SECONDS_A_LOOK)
+        return status != "FAILED"
 
     def _send(self, subject: str | int, content: bytes) -> None:
-        self.server.put_package(package(self.name, subject), content)
+        name, archive = package(self.name, subject), io.BytesIO()
+        with zipfile.ZipFile(archive, "w") as bundle:
+            bundle.writestr(name, content)
+        self.server.put_package(name, archive.getvalue())
 
     def _send_inputs(self, inputs: Mapping[str, Path]) -> dict[str, int]:
         parts, sent = dict.fromkeys(inputs, 0), 0
@@ -120,13 +164,26 @@ class SubmittedJob:
         return parts
 
     def _withdraw(self) -> None:
-        """Empty the packages that no runner will read."""
-        if self.server.lease_package(package(self.name, "request")):
-            self._send("request", b"")
-        for part in itertools.count():
-            if not self.server.lease_package(package(self.name, part)):
-                return
-            self._send(part, b"")
+        """Empty the packages, which Ray would keep for as long as the job lasts."""
+        for subject in itertools.chain([REQUEST], itertools.count()):
+            if self.server.lease_package(name := package(self.name, subject)):  # type: ignore[arg-type]
+                self.server.put_package(name, b"")
+            elif subject != REQUEST:
+                break
+        self._is_withdrawn = True
+
+
+def listed_jobs(server: JobServer) -> Iterator[tuple[str, float, State | str]]:
+    """rayjt's jobs on a cluster, oldest first: the name, when it was submitted, and its state or how it ended."""
+    server.check()
+    records = [record for record in server.jobs() if _JOB_NAME.fullmatch(record.get("submission_id") or "")]
+    for record in sorted(records, key=lambda record: record["start_time"]):
+        name = record["submission_id"]
+        try:
+            state = SubmittedJob(server, name).state() if record["status"] in _LIVE else _ending(record)
+        except Error:  # It has ended meanwhile, or its node does not answer.
+            state = "unknown"
+        yield name, record["start_time"] / 1000, state
 
 
 def _check_size(size: int) -> None:
@@ -144,10 +201,15 @@ def _send_source(server: JobServer) -> str:
     return f"gcs://{name}"
 
 
-def _explain_end(name: str, record: dict) -> str:
-    message = str(record.get("message") or "").strip()
+def _ending(record: dict) -> str:
     if record["status"] == "STOPPED":
+        return _STOPPED
+    return _GONE if record["status"] == "SUCCEEDED" or FINISHED in str(record.get("message")) else _FAILED
+
+
+def _explain_end(name: str, record: dict) -> str:
+    if _ending(record) == _STOPPED:
         return f"Job {name} was stopped, and its files are gone."
-    if record["status"] == "SUCCEEDED" or FINISHED in message:
+    if _ending(record) == _GONE:
         return f"The results of job {name} are gone: they were fetched, or they expired."
-    return f"Job {name} failed on the cluster:\n" + "\n".join(message.splitlines()[-4:])
+    return f"Job {name} failed on the cluster:\n" + "\n".join(str(record.get("message") or "").splitlines()[-4:])

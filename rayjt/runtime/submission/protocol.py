@@ -1,8 +1,12 @@
 """What `rayjt submit` and its runner on the cluster say to each other.
 
-Ray logs a job's entrypoint and output and keeps both, so neither carries anything of the user's. The request and the
-inputs go up as packages, which the runner deletes as it reads them. The state and the results come down as files of a
-private folder, which the node serves to holders of the token until they are fetched or expire.
+Ray logs a job's entrypoint and output and keeps both, so neither carries anything of the user's.
+
+- The request and the inputs go up as the job's `py_modules`, which Ray unpacks. The runner moves them to a private
+  folder, and the client then empties Ray's own copies.
+- A signal is a second job, which makes a file of that name in the folder.
+- The state and the results come down through the log endpoint, until they are fetched or expire. Ray's server has no
+  other way to return anything but the job's own log, which is text and stays on the cluster for good.
 """
 
 from dataclasses import dataclass, field
@@ -10,7 +14,8 @@ from dataclasses import dataclass, field
 PREFIX = "rayjt-"
 #: The one line that the runner writes to the log.
 FINISHED = "The command has ended, and its files have been deleted."
-STATE = "state"
+STATE, REQUEST = "state", "request"
+CANCEL, FETCHED = "cancel", "fetched"
 STANDARD_OUTPUT = "standard-output"
 
 
@@ -28,6 +33,8 @@ class Request:
 class State:
     """How far a job is. Once it has an `exit_status`, `results` gives the size of each file to fetch."""
 
+    #: The private folder on the cluster, once the inputs are in it.
+    folder: str = ""
     progress: tuple[str, float, float] = ("starting", 0, 0)
     notes: str = ""
     exit_status: int | None = None
@@ -40,7 +47,7 @@ class State:
 
 
 def package(job: str, subject: str | int) -> str:
-    """The name of a job's "request", its "cancel" or "fetched" signal, or the numbered part of its inputs."""
+    """The name of the package with a job's request or a numbered part of its inputs, and of the one file in it."""
     return f"{job}-{subject}.zip"
 
 

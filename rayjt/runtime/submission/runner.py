@@ -12,9 +12,18 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from rayjt.runtime.ray.connection import import_ray
 from rayjt.runtime.source import PACKAGE, inspector
-from rayjt.runtime.submission.protocol import FINISHED, STANDARD_OUTPUT, STATE, Request, State, package
+from rayjt.runtime.submission.protocol import (
+    CANCEL,
+    FETCHED,
+    FINISHED,
+    REQUEST,
+    STANDARD_OUTPUT,
+    STATE,
+    Request,
+    State,
+    package,
+)
 
 _SECONDS_A_TURN = 0.1
 _SECONDS_TO_STOP = 30
@@ -26,36 +35,14 @@ def name_interpreter() -> None:
     os.environ["RAYJT_PYTHON"] = sys.executable
 
 
-class Mailbox:
-    """The packages that were sent for one job."""
-
-    def __init__(self, job: str) -> None:
-        self.job = job
-        self.head = import_ray()._raylet.GcsClient(address=os.environ["RAY_ADDRESS"])
-
-    def take(self, subject: str | int) -> bytes | None:
-        key = f"gcs://{package(self.job, subject)}".encode()
-        content = self.head.internal_kv_get(key, namespace=None)
-        if content is not None:
-            self.head.internal_kv_del(key, False, namespace=None)
-        return content
-
-    def expect(self, subject: str | int) -> bytes:
-        return self.take(subject) or sys.exit("The job was withdrawn before it started.")
-
-    def clear(self) -> None:
-        self.head.internal_kv_del(f"gcs://{self.job}-".encode(), True, namespace=None)
-
-
 def main(job: str) -> int:
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    mailbox = Mailbox(job)
-    with _served_folder(mailbox) as folder:
-        request = Request(**json.loads(mailbox.expect("request")))
-        _receive_inputs(mailbox, request, folder)
+    with _served_folder(job) as folder:
+        request = Request(**json.loads(_take(job, REQUEST)))
+        _receive_inputs(job, request, folder)
         before = _versions(folder, request.outputs)
-        state = State()
-        status = _run(mailbox, request, folder, state)
+        state = State(str(folder))
+        status = _run(request, folder, state)
         written = [name for name, version in _versions(folder, request.outputs).items() if version != before.get(name)]
         state.results = {name: (folder / name).stat().st_size for name in (*written, STANDARD_OUTPUT)}
         for name in state.results:
@@ -64,37 +51,46 @@ def main(job: str) -> int:
             (folder / name).unlink(missing_ok=True)
         state.exit_status, state.expires = status, time.time() + 3600 * request.keep_hours
         _publish(state, folder)
-        while time.time() < state.expires and not mailbox.take("fetched"):
+        while time.time() < state.expires and not (folder / FETCHED).exists():
             time.sleep(2 * _SECONDS_A_TURN)
     print(FINISHED)
     return status
 
 
 @contextlib.contextmanager
-def _served_folder(mailbox: Mailbox) -> Iterator[Path]:
+def _served_folder(job: str) -> Iterator[Path]:
     """A private folder, linked from the node's log folder: Ray's server hands out files from nowhere else."""
-    from ray._private.services import get_node_to_connect_for_driver
-
-    session = Path(get_node_to_connect_for_driver(mailbox.head).session_dir)
-    link = session / "logs" / mailbox.job
-    with tempfile.TemporaryDirectory(prefix=f"{mailbox.job}-", dir=session) as folder:
+    # Ray has unpacked this very file below its session's folder.
+    session = next((folder for folder in PACKAGE.parents if (folder / "logs" / f"job-driver-{job}.log").exists()), None)
+    if session is None:
+        sys.exit("The log folder of this Ray is not where rayjt looks for it. Run rayjt on a node of the cluster.")
+    link = session / "logs" / job
+    with tempfile.TemporaryDirectory(prefix=f"{job}-", dir=session) as folder:
         try:
             link.symlink_to(folder)
-            _publish(State(), Path(folder))
             yield Path(folder)
         finally:
             link.unlink(missing_ok=True)
-            mailbox.clear()
 
 
-def _receive_inputs(mailbox: Mailbox, request: Request, folder: Path) -> None:
+def _take(job: str, subject: str | int) -> bytes:
+    """Read and delete what a package held. Ray has put it on the search path, and would keep it."""
+    for path in (Path(place, package(job, subject)) for place in sys.path):
+        if path.is_file():
+            content = path.read_bytes()
+            path.unlink()
+            return content
+    sys.exit("The job was withdrawn before it started.")
+
+
+def _receive_inputs(job: str, request: Request, folder: Path) -> None:
     for name in (*request.parts, *request.outputs):
         (folder / name).parent.mkdir(exist_ok=True)
     numbers = itertools.count()
     for name, parts in request.parts.items():
         with open(folder / name, "wb") as file:
             for number in itertools.islice(numbers, parts):
-                file.write(mailbox.expect(number))
+                file.write(_take(job, number))
 
 
 def _versions(folder: Path, names: list[str]) -> dict[str, tuple[int, int]]:
@@ -102,7 +98,7 @@ def _versions(folder: Path, names: list[str]) -> dict[str, tuple[int, int]]:
     return {name: (status.st_ino, status.st_mtime_ns) for name, status in found.items()}
 
 
-def _run(mailbox: Mailbox, request: Request, folder: Path, state: State) -> int:
+def _run(request: Request, folder: Path, state: State) -> int:
     # Ray would log a driver's command line, so the arguments are on standard input.
     program = "import json, sys; from rayjt.cli import main; sys.exit(main(json.load(sys.stdin)))"
     (folder / "arguments").write_text(json.dumps(request.arguments))
@@ -120,7 +116,7 @@ def _run(mailbox: Mailbox, request: Request, folder: Path, state: State) -> int:
             stderr=notes,
         )
     try:
-        cancelled = _watch(command, mailbox, folder, state)
+        cancelled = _watch(command, folder, state)
     finally:
         command.kill()
     _read_progress(folder, state)
@@ -132,11 +128,11 @@ def _run(mailbox: Mailbox, request: Request, folder: Path, state: State) -> int:
     return 1
 
 
-def _watch(command: subprocess.Popen, mailbox: Mailbox, folder: Path, state: State) -> bool:
+def _watch(command: subprocess.Popen, folder: Path, state: State) -> bool:
     """Publish progress until the command ends, and say whether it was cancelled."""
     deadline = None
     while command.poll() is None:
-        if deadline is None and mailbox.take("cancel"):
+        if deadline is None and (folder / CANCEL).exists():
             command.terminate()
             deadline = time.monotonic() + _SECONDS_TO_STOP
         elif deadline is not None and time.monotonic() > deadline:
