@@ -5,11 +5,15 @@
 #SBATCH --exclusive
 #SBATCH --mem=0
 #SBATCH --no-kill
+#SBATCH --requeue
+#SBATCH --open-mode=append
+#SBATCH --signal=B:USR1@60
 #
 # Runs one rayjt command on a Ray cluster made of the job's nodes, and ends with the command's exit status:
 #
-#   sbatch --nodes=8 --time=2:00:00 cluster/slurm.sbatch calibrate pedigree.uai -o marginals.json
+#   sbatch --nodes=8 --time=2:00:00 cluster/slurm.sbatch calibrate pedigree.uai --checkpoint saved -o marginals.json
 #
+# If it is pre-empted, it goes back into the queue, and later goes on from the checkpoint.
 # PYTHON names an interpreter that has rayjt, at the same path on every node. Only the first node reads and writes files.
 set -euo pipefail
 
@@ -28,6 +32,22 @@ stop_nodes() { # Ending srun itself would kill the other nodes before they clear
     wait
 }
 trap stop_nodes EXIT
+
+is_preempted() { [[ $(scontrol show job "$SLURM_JOB_ID") == *PreemptTime=[0-9]* ]]; }
+
+stop_command() { # It saves its checkpoint first, for which it needs the head node.
+    trap '' TERM USR1
+    if [[ ${command_pid:-} ]]; then
+        kill "$command_pid" 2>/dev/null || true
+        wait "$command_pid" || true
+    fi
+    # Where pre-emption requeues, Slurm may have done so already. Where it cancels, only this does.
+    if is_preempted; then scontrol requeue "$SLURM_JOB_ID" || true; fi
+    exit 143
+}
+trap stop_command TERM
+# USR1 warns of the job's end. In a pre-emption's grace time, it is the only signal that reaches this script.
+trap 'if is_preempted; then stop_command; fi' USR1
 
 reports=$(mktemp -u)
 mkfifo -m 600 "$reports"
@@ -58,4 +78,12 @@ if ((others)); then
     for ((count = 0; count < others; count++)); do await_node; done
 fi
 
-"$python" -P -m rayjt "$@"
+# In the background, since the shell handles no signal during a command in the foreground.
+"$python" -P -m rayjt "$@" &
+command_pid=$!
+while kill -0 "$command_pid" 2>/dev/null; do wait "$command_pid" || true; done
+wait "$command_pid" || {
+    status=$?
+    if is_preempted; then stop_command; fi # Its nodes were taken before this script was told.
+    exit $status
+}
