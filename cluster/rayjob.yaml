@@ -1,9 +1,9 @@
-# One rayjt command on a Ray cluster that KubeRay (1.6 or later) makes for it and then deletes:
+# One rayjt command on a Ray cluster that KubeRay (1.6 or later) makes for it, scales from no workers, and then deletes:
 #
 #   kubectl apply -f cluster/rayjob.yaml
 #
-# Set the image (one with rayjt and its jobs extra), the claim that holds your files, and the entrypoint.
-# This manifest was checked field by field against KubeRay's ray.io/v1 API types. It has not been run.
+# Set the image (see cluster/Dockerfile) and its Ray's version, the claim that holds your files, and the entrypoint.
+# A test validates this manifest against the schema of KubeRay 1.7. It has not been run.
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -17,14 +17,21 @@ kind: RayJob
 metadata:
   name: rayjt
 spec:
-  entrypoint: rayjt calibrate /data/pedigree.uai --memory 24GB -o /data/marginals.json
+  # --workers is what the autoscaler is asked for.
+  entrypoint: >-
+    rayjt calibrate /data/pedigree.uai --workers 64 --memory 16GB --checkpoint /data/saved -o /data/marginals.json
+  backoffLimit: 3 # If the head is lost, a new cluster goes on from the checkpoint.
   shutdownAfterJobFinishes: true
   rayClusterSpec:
     rayVersion: "2.61.0"
     authOptions:
       mode: token
+    enableInTreeAutoscaling: true
+    autoscalerOptions:
+      idleTimeoutSeconds: 60
     headGroupSpec:
-      rayStartParams: {}
+      rayStartParams:
+        num-cpus: "0" # The head only plans, schedules and saves.
       template:
         spec:
           containers:
@@ -35,9 +42,9 @@ spec:
                 - { name: RAY_USAGE_STATS_ENABLED, value: "0" }
                 - { name: RAY_USAGE_STATS_REPORT_URL, value: "" } # Ray would report that reporting is off.
                 - { name: OPENBLAS_NUM_THREADS, value: "1" }
-              resources: &resources
-                requests: { cpu: "8", memory: 32Gi }
-                limits: { cpu: "8", memory: 32Gi }
+              resources:
+                requests: { cpu: "2", memory: 16Gi }
+                limits: { cpu: "2", memory: 16Gi }
               volumeMounts:
                 - { name: data, mountPath: /data }
                 - { name: home, mountPath: /home/rayjt }
@@ -50,9 +57,9 @@ spec:
             - { name: quiet, configMap: { name: rayjt-quiet } }
     workerGroupSpecs:
       - groupName: workers
-        replicas: 3
-        minReplicas: 3
-        maxReplicas: 3
+        replicas: 0
+        minReplicas: 0
+        maxReplicas: 8
         rayStartParams: {}
         template:
           spec:
@@ -60,7 +67,9 @@ spec:
               - name: ray-worker
                 image: *image
                 env: *environment
-                resources: *resources
+                resources:
+                  requests: { cpu: "8", memory: 32Gi }
+                  limits: { cpu: "8", memory: 32Gi }
                 volumeMounts:
                   - { name: home, mountPath: /home/rayjt }
             volumes:

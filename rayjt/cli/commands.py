@@ -12,7 +12,7 @@ from rayjt.cli.grouping import with_groups_spelled_out
 #: Each is the function of that name in the module of that name.
 COMMANDS = (
     *("info", "calibrate", "plan", "mpe", "explain", "sample", "predict"),
-    *("convert", "fit", "learn", "scale", "submit"),
+    *("convert", "fit", "learn", "scale", "submit", "compile"),
 )
 
 _HELP = """Exact inference in graphical models, from a laptop to a cluster.

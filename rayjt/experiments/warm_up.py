@@ -1,0 +1,89 @@
+"""Small jobs that between them run the compiled code of large ones, so that it is in the cache afterwards."""
+
+import itertools
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from rayjt.formats.files import load
+from rayjt.inference.calibrator import Calibrator
+from rayjt.model.network import Model
+from rayjt.structure.dataset import FAMILIES
+
+#: Tables of so many states a side make a product for BLAS.
+_MATRIX_SIDE = 256
+#: Products of this entry underflow, so that sums are redone in logarithms.
+_TINY = 1e-250
+
+
+def _ask_everything(model: Model, **options: Any) -> None:
+    with Calibrator(model, ray="off", **options) as calibrator:
+        calibrator.calibrate()
+        calibrator.sample(2, seed=0)
+        calibrator.mpe(query=model.variables[:2])
+        calibrator.joint([model.variables[0], model.variables[-1]])
+        calibrator.mpe()
+
+
+def _divided() -> None:
+    _ask_everything(load("example:grid-11x40"), workers=2, memory="600kB")
+
+
+def _direct() -> None:
+    _ask_everything(load("example:pedigree-8x2"), workers=1)
+
+
+def _matrices() -> None:
+    table = np.random.default_rng(0).random((_MATRIX_SIDE, _MATRIX_SIDE))
+    triangle = [(pair, table) for pair in itertools.combinations("abc", 2)]
+    _ask_everything(Model.markov(dict.fromkeys("abc", _MATRIX_SIDE), triangle), workers=2)
+
+
+def _logarithms() -> None:
+    pulls = [(["a"], table) for table in ([1, _TINY], [_TINY, 1]) for _ in range(8)]
+    _ask_everything(Model.markov(dict.fromkeys("ab", 2), [*pulls, (["a", "b"], [[1, 2], [3, 4]])]), workers=1)
+
+
+def _reduced() -> None:
+    present = {f"finding{number}": "present" for number in range(12)}
+    with Calibrator(load("example:diagnosis-60x200"), ray="off", workers=1) as calibrator:
+        calibrator.calibrate(present)
+        calibrator.sample(2, dict(itertools.islice(present.items(), 2)), seed=0)
+        calibrator.mpe(present)
+
+
+def _bounds() -> None:
+    with Calibrator(load("example:grid-40"), ray="off", workers=1) as calibrator:
+        # The first call's time may all go to compiling.
+        for _ in range(3):
+            calibrator.mpe(seconds=0.5)
+
+
+def _cases() -> None:
+    import pyarrow
+
+    with Calibrator(load("example:asia"), ray="off", workers=1) as calibrator:
+        calibrator.predict(pyarrow.table({"xray": ["yes", "no", None] * 100, "smoke": ["yes", "no"] * 150}))
+
+
+def _learning(family: str) -> Callable[[], None]:
+    def learn() -> None:
+        import pyarrow
+
+        import rayjt
+
+        numbers = np.random.default_rng(0).normal(size=(4, 60))
+        labels = np.where(numbers > 0, "yes", "no")
+        columns = {"multinomial": labels, "mixed": [*labels[:2], *numbers[2:]]}.get(family, numbers)
+        with warnings.catch_warnings(action="ignore"):
+            table = pyarrow.table(dict(zip("abcd", columns)))
+            rayjt.learn(table, family=family, max_samples=10_000, seed=0, ray="off", workers=1)
+
+    return learn
+
+
+#: The first is too large to be interpreted, and once Numba is loaded nothing is.
+INFERENCE = [_divided, _direct, _matrices, _logarithms, _reduced, _bounds, _cases]
+LEARNING = [_learning(family) for family in FAMILIES]
