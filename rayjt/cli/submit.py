@@ -38,7 +38,7 @@ def submit(
         Option("--address", metavar="URL", help="The job server. Default: RAY_API_SERVER_ADDRESS, else RAY_ADDRESS."),
     ] = None,
     command: Annotated[list[str] | None, Argument(metavar="-- COMMAND", show_default=False)] = None,
-    detach: Annotated[bool, Option("--detach", help="Print the job's name and return at once.")] = False,
+    detach: Annotated[bool, Option("--detach", help="Print the job's name, and do not wait.")] = False,
     keep_hours: Annotated[
         float, Option("--keep-hours", metavar="H", help="How long the cluster keeps a result that is not fetched.")
     ] = 24,
