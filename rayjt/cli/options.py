@@ -110,7 +110,7 @@ class ModelAndEvidence:
     @property
     def title(self) -> str:
         """The model's name in a report, which tells nothing of the user's folders."""
-        return Path(self.model_name).name
+        return Path(self.model_name).name + (f", do({', '.join(self.interventions)})" if self.interventions else "")
 
     def load(self) -> tuple["Model", dict[str, Any]]:
         from rayjt.formats.files import load

@@ -50,6 +50,9 @@ _KEPT_POTENTIALS = 2
 class Pipeline:
     """One model's numbers, with the planner of its shapes and the engine that runs the plans."""
 
+    #: The numbers of the latest graphs that took no likelihoods.
+    _latest: dict[QueryGraph, Potentials]
+
     __slots__ = (
         *("encoder", "engine", "expansion", "is_compiled", "model", "options", "planner"),
         *("_forests", "_latest", "_potentials"),
@@ -166,8 +169,7 @@ class Pipeline:
         """Hold the model's tables alone. Each arithmetic's form of them, and any forest, is made again when needed."""
         self._potentials: Potentials | None = None
         self._forests: Forests | None = None
-        #: The numbers of the latest graphs that took no likelihoods.
-        self._latest: dict[QueryGraph, Potentials] = {}
+        self._latest = {}
 
     def as_likelihoods(self, findings: Findings) -> Findings:
         """Under a user's order nothing is cut out, so every variable gets a likelihood. Otherwise, no change."""

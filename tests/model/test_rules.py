@@ -94,8 +94,10 @@ def test_an_intervention_gives_the_truncated_product(model):
             truth.check(Calibrator(model.do(forced)).calibrate(evidence))
 
 
-def test_interventions_from_the_command_line(capfd):
-    assert main(["calibrate", "example:asia", "--do", "lung=yes", "-e", "xray=yes", "--format", "json"]) == 0
+def test_interventions_from_the_command_line(tmp_path, capfd):
+    line = ["calibrate", "example:asia", "--do", "lung=yes", "-e", "xray=yes", "--format", "json"]
+    assert main([*line, "--report", str(tmp_path / "forced.html")]) == 0
+    assert "example:asia, do(lung=yes)" in (tmp_path / "forced.html").read_text(encoding="utf-8")
     record = json.loads(capfd.readouterr().out)
     assert [record["marginals"]["smoke"]["yes"], record["log_evidence"]] == pytest.approx([0.5, math.log(0.98)])
 
