@@ -50,13 +50,14 @@ _KEPT_POTENTIALS = 2
 class Pipeline:
     """One model's numbers, with the planner of its shapes and the engine that runs the plans."""
 
-    #: The numbers of the latest graphs that took no likelihoods.
-    _latest: dict[QueryGraph, Potentials]
-
     __slots__ = (
         *("encoder", "engine", "expansion", "is_compiled", "model", "options", "planner"),
         *("_forests", "_latest", "_potentials"),
     )
+    _forests: Forests | None
+    _potentials: Potentials | None
+    #: The numbers of the latest graphs that took no likelihoods.
+    _latest: dict[QueryGraph, Potentials]
 
     def __init__(self, model: Model, options: Options, engine: Engine | None = None) -> None:
         if not isinstance(model, Model):
@@ -147,7 +148,7 @@ class Pipeline:
             return None
         graph, joint = planner.whole.graph, np.empty(entries)
         tables = self.potentials(graph, findings).tables(SUM_PRODUCT)
-        arguments = graph.factors, tables, states, query.wanted, planner.is_normalised, most_work, joint
+        arguments = graph.factors, tables, states, query.wanted or (), planner.is_normalised, most_work, joint
         return joint if self.engine.direct.joint(*arguments) else None
 
     def potentials(self, graph: QueryGraph, findings: Findings) -> Potentials:
@@ -167,9 +168,7 @@ class Pipeline:
 
     def forget_copies(self) -> None:
         """Hold the model's tables alone. Each arithmetic's form of them, and any forest, is made again when needed."""
-        self._potentials: Potentials | None = None
-        self._forests: Forests | None = None
-        self._latest = {}
+        self._potentials, self._forests, self._latest = None, None, {}
 
     def as_likelihoods(self, findings: Findings) -> Findings:
         """Under a user's order nothing is cut out, so every variable gets a likelihood. Otherwise, no change."""

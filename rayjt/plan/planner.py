@@ -1,5 +1,6 @@
 """Every plan of one model: for each query, the graph that it is answered on and that graph's cache of plans."""
 
+import math
 from collections.abc import Hashable
 
 import numpy as np
@@ -28,7 +29,7 @@ _MOST_REMEMBERED = 256
 #: A query's first plan costs about one making, so only a rent beyond that shows it to be repeated.
 _RENTS_TO_BUY = 1.5
 #: A joint with no plan takes about this share of what making one does.
-_UNPLANNED_RENT = 0.25
+_UNPLANNED_SHARE = 0.25
 _BEST = Goal.BEST
 
 
@@ -61,13 +62,13 @@ class Planner:
         #: How many queries' plans are kept.
         self.room = min(_MOST_ENTRIES // (len(factors.support) + 1) + 1, _MOST_QUERIES)
         self._caches: dict[Hashable, PlanCache] = {}
-        #: By a query's scopes and maximised variables: what it has cost to do without a plan on the whole model, and
-        #: once that is as much as making one, whether such a plan is quicker.
+        #: What it has cost to do without a plan: for a query on the whole model, or for a joint on one observed set.
         self._rents: dict[Hashable, float] = {}
-        self._keeps_whole: dict[Hashable, bool] = {}
+        self._whole_seconds: dict[Hashable, float] = {}
         self._most_unplanned = most_unplanned_work(self.whole.making_seconds, resources) if order is None else 0
 
     def cache_for(self, query: Query, findings: Findings) -> PlanCache:
+        """The plans of the graph that this query is answered on, given which variables have findings."""
         maximised = query.maximised
         if self._has_hidden and maximised is None and query.goal is _BEST:
             maximised = tuple(range(self._visible))
@@ -85,19 +86,19 @@ class Planner:
             graph = QueryGraph(self.factors, self._visible, kept, query.scopes, maximised or (), weighted)
             cache = PlanCache(graph, self.resources, self.order, self._stored)
             if needed is not None:
-                self._pay((query.scopes, query.maximised), cache.making_seconds)
+                self._pay(_subject(query), cache.making_seconds)
             if graph.added_entries <= _MOST_ENTRIES // _MOST_QUERIES + self.whole.graph.belief_count:
                 self._caches = with_latest(self._caches, key, cache, self.room)
         return cache
 
     def unplanned_work(self, query: Query, states: np.ndarray) -> int:
         """The multiply-adds that a joint may take with no plan: none, once it has been repeated enough to earn one."""
-        if not self._most_unplanned or self._is_kept_whole(query):
+        seconds = _UNPLANNED_SHARE * self.whole.making_seconds
+        if not self._most_unplanned or self._seconds_if_whole(query) < seconds:
             return 0
-        making = self.whole.making_seconds
-        self._pay((query.scopes, query.maximised), _UNPLANNED_RENT * making)
-        rent = self._pay((query.scopes, (states < 0).tobytes()), _UNPLANNED_RENT * making)
-        return self._most_unplanned if rent <= making else 0
+        self._pay(_subject(query), seconds)
+        rent = self._pay((query.scopes, (states < 0).tobytes()), seconds)
+        return self._most_unplanned if rent <= self.whole.making_seconds else 0
 
     def is_whole_quicker(self, states: np.ndarray) -> bool:
         """Whether calibrating the whole model is quicker than making a plan for some of its marginals."""
@@ -114,26 +115,32 @@ class Planner:
     def _pay(self, key: Hashable, seconds: float) -> float:
         """Add to a rent, and return that."""
         if len(self._rents) >= _MOST_REMEMBERED:
-            self._rents, self._keeps_whole = {}, {}
+            self._rents, self._whole_seconds = {}, {}
         rent = self._rents[key] = self._rents.get(key, 0.0) + seconds
         return rent
 
-    def _is_kept_whole(self, query: Query) -> bool:
-        """What is barren changes with the observed set. On a small model, a repeated query gains more from one plan."""
-        key = query.scopes, query.maximised
-        if key not in self._keeps_whole and self._rents.get(key, 0.0) > _RENTS_TO_BUY * self.whole.making_seconds:
+    def _seconds_if_whole(self, query: Query) -> float:
+        """What a query takes with one plan on the whole model, for any evidence. Infinite until it is repeated."""
+        key = _subject(query)
+        if key not in self._whole_seconds and self._rents.get(key, 0.0) > _RENTS_TO_BUY * self.whole.making_seconds:
             graph = QueryGraph(self.factors, self._visible, ALL_FACTORS, query.scopes, query.maximised or ())
             reduced = for_masks(graph, NO_VARIABLES)
             tree = reduced and Search(reduced.hypergraph, [], self.resources.effort).first
-            self._keeps_whole[key] = bool(tree and tree.seconds < self.whole.making_seconds)
-        return self._keeps_whole.get(key, False)
+            self._whole_seconds[key] = tree.seconds if tree else math.inf
+        return self._whole_seconds.get(key, math.inf)
 
     def _needed(self, query: Query, findings: Findings) -> np.ndarray | None:
         """Which factors a query needs, or None to keep them all."""
         if query.wanted is None or not self.is_normalised or self.order is not None:
             return None
-        if self._is_kept_whole(query):
+        # What is barren changes with the observed set. On a small model, a repeated query gains more from one plan.
+        if self._seconds_if_whole(query) < self.whole.making_seconds:
             return None
         wanted = np.array([*query.wanted, *findings.weights], np.int64)
         needed = needed_factors(self.factors, wanted, findings.states)
         return needed if len(wanted) or needed.any() else None
+
+
+def _subject(query: Query) -> Hashable:
+    """What two queries must share to share a plan."""
+    return query.scopes, query.maximised
