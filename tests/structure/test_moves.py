@@ -7,7 +7,9 @@ import numpy as np
 import pytest
 from scipy.stats import chi2
 
+from rayjt.jit import unchecked
 from rayjt.structure.bits import generator, pack, unpack
+from rayjt.structure.decomposable.crossover import trade_patches
 from rayjt.structure.decomposable.ladder import climb, first_ladder, retuned
 from rayjt.structure.decomposable.potential import Callback
 from rayjt.structure.decomposable.scores import gaussian_scores, multinomial_scores, prior_scores, scorer_for
@@ -96,6 +98,36 @@ def test_trades_and_jumps_keep_the_law(jumps):
     graphs, _ = run(ladder, walker, 40_000, seed=1)
     assert ladder.trades[:2].min() > 1000
     assert_frequencies(graphs, exact_law())
+
+
+def test_trades_of_patches_leave_exact_draws_of_two_laws_exact():
+    law, rng, draws = graph_law("abcde", 0.45, potential=uneven), np.random.default_rng(0), 50_000
+    callback, sizes = Callback(law), chordal_graphs(5).sum(axis=(1, 2)) / 2
+    walker = walker_for(scorer_for(prior_scores(law), callback.address))._replace(hot_log_odds=0.3)
+    laws = exact_law(), normalised(0.2 * np.log(exact_law()) + 0.8 * 0.3 * sizes)
+    graphs = pack(np.stack([rng.choice(chordal_graphs(5), draws, p=each) for each in laws], axis=1))
+    words, betas = generator(np.random.SeedSequence(0)), np.array([1, 0.2])
+    trade = unchecked(trade_patches, graphs[0], np.zeros(2), betas, walker, walker, words)
+    assert sum(trade(pair, np.zeros(2), betas, walker, walker, words) for pair in graphs) > draws / 4
+    for rung, probabilities in enumerate(laws):
+        assert_frequencies(graphs[:, rung], probabilities)
+
+
+def test_traded_patches_keep_graphs_chordal_and_each_one_s_score_true():
+    apart = [(u, v) for u in range(70) for v in range(u) if u % 10 != v % 10]
+    law = graph_law([str(number) for number in range(70)], 0.8, require=[(0, 10)], forbid=apart)
+    rows, rng = chained_rows(60, 70), generator(np.random.SeedSequence(0))
+    scores = gaussian_scores(np.corrcoef(rows.T) * 59, 59, 3, law)
+    first, rest = (walker_for(scorer_for(scores._replace(scales=np.full(70, phi)))) for phi in (1.0, 2.0))
+    walkers, start = (first, rest, rest), pack(law.required)
+    graphs = np.array(
+        [run(first_ladder(start, 0.0, 30_000, False), w, 1, seed)[0][0] for seed, w in enumerate(walkers)]
+    )
+    before, running = graphs.copy(), np.array(list(map(log_score, graphs, walkers)))
+    assert trade_patches(graphs, running, np.array([1, 0.9, 0.8]), first, rest, rng) > 2
+    assert not any(np.array_equal(graphs[0], graph) for graph in before)
+    assert all(nx.is_chordal(nx.from_numpy_array(graph)) for graph in unpack(graphs, 70))
+    assert running == pytest.approx(list(map(log_score, graphs, walkers)))
 
 
 def gaussian_case(law):

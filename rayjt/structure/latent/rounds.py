@@ -11,7 +11,9 @@ import numpy as np
 
 from rayjt.structure.bits import generator, pack
 from rayjt.structure.decomposable import modes
+from rayjt.structure.decomposable.crossover import trade_patches
 from rayjt.structure.decomposable.greedy import MOST_UNGUESSED, grow
+from rayjt.structure.decomposable.heat import PATCH_STRIDES, heated, tune_heat
 from rayjt.structure.decomposable.ladder import (
     FIRST_STRIDES,
     Ladder,
@@ -90,6 +92,8 @@ class ChordalChain:
             self._climb(self._guide, self._frozen, self._effort * samples)
             self._state["guide_sweeps"] += self._effort * samples
             self._offer_trade()
+            if self._trades_patches:
+                self._trade_patches()
         return self._climb(self._own, self._live, samples)
 
     def adapt(self) -> None:
@@ -97,6 +101,7 @@ class ChordalChain:
         state, guide = self._state, self._guide
         if self._tempered and state["strides"] > FIRST_STRIDES:
             guide = retuned(guide, self._steps, state["guide_sweeps"] * self._steps)
+            tune_heat(state, guide, self._live, self._trades_patches)
             self._rescore()
             # Among many variables trades are rare, but the guide may have found a far better graph.
             if log_score(guide.graphs[0], self._live) > self._own.log_scores[0] + math.sqrt(len(self.graph)):
@@ -127,6 +132,19 @@ class ChordalChain:
             self.graph[:], guide.graphs[0] = guide.graphs[0], self.graph.copy()
             own.log_scores[0], guide.log_scores[0] = live, frozen
 
+    @property
+    def _trades_patches(self) -> bool:
+        """In the mixed family a patch may change the score far from itself."""
+        return self._state["strides"] >= PATCH_STRIDES and self._frozen_scores.strata is None
+
+    def _trade_patches(self) -> None:
+        """The chain's own graph is taken as one more rung, below the guide's."""
+        own, guide = self._own, self._guide
+        graphs, scores, betas = (np.concatenate([mine[:1], theirs[:-1]]) for mine, theirs in zip(own[:3], guide[:3]))
+        trade_patches(graphs, scores, betas, self._live, self._frozen, self._state["rng"])
+        own.graphs[0], own.log_scores[0] = graphs[0], scores[0]
+        guide.graphs[:-1], guide.log_scores[:-1] = graphs[1:], scores[1:]
+
     def _rescore(self) -> None:
         forget(self._live.scorer)
         self._own.log_scores[0] = log_score(self.graph, self._live)
@@ -139,7 +157,7 @@ class ChordalChain:
 
     @cached_property
     def _frozen(self) -> Walker:
-        return self._walker(self._frozen_scores, 8)
+        return heated(self._walker(self._frozen_scores, 8), self._state)
 
     @cached_property
     def _rng(self) -> np.random.Generator:
