@@ -39,8 +39,11 @@ def upgraded(chain: Chain, problem: dict[str, Any], version: int) -> Chain:
     if has_lost_its_law(problem, version):
         state = _with_unit_scales(chain.state) if version == 1 else _without_last_vertex(chain.state)
         return chain._replace(strides=0, state=_as_start(state), batches=[])
-    if (problem["family"], problem["graphs"], version) == ("gaussian", "all", 1):
-        return chain._replace(state=_with_unit_scales(chain.state))
+    if (problem["family"], problem["graphs"]) == ("gaussian", "all") and "scatter" not in chain.state:
+        state = _with_unit_scales(chain.state) if version == 1 else chain.state
+        return chain._replace(
+            state=state | {"samples": (chain.batches[-1].first + chain.batches[-1].samples) // chain.strides}
+        )
     return chain
 
 

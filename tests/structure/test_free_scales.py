@@ -41,6 +41,18 @@ def test_free_scales_give_the_integral_over_the_scales(rows, graphs):
     assert result.edge_probability == pytest.approx(free_posterior(rows), abs=0.015)
 
 
+def test_hot_replicas_leave_the_posterior_as_it_is_and_go_on_from_a_checkpoint(monkeypatch, tmp_path):
+    monkeypatch.setattr("rayjt.structure.general.gaussian._SECONDS_ALONE", 0)
+    monkeypatch.setattr("rayjt.structure.general.replicas._COLLINEAR_SHARE", 100)
+    rows, options = chained_rows(12, 3), HERE | {"graphs": "all", "max_error": 0.005}
+    result = rayjt.learn(rows, **options)
+    assert result.converged and all(state["replicas"] for state in result._states)
+    assert result.edge_probability == pytest.approx(free_posterior(rows), abs=0.015)
+    for limit in (1000, None):
+        resumed = rayjt.learn(rows, max_samples=limit, checkpoint=tmp_path / "run", **options)
+    assert np.array_equal(resumed.edge_probability, result.edge_probability)
+
+
 @BOTH
 def test_a_fixed_scale_gives_its_own_posterior(graphs):
     rows = chained_rows(12, 3)

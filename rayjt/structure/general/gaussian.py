@@ -10,6 +10,7 @@ from rayjt.model.errors import InputError
 from rayjt.model.network import Model
 from rayjt.structure.bits import generator, pack
 from rayjt.structure.general.constraints import Rules, heaviest_forest, rules_of
+from rayjt.structure.general.replicas import need_replicas, new_replicas, offer_trades, tempered
 from rayjt.structure.general.wishart import Position, Target, visit_vertices
 from rayjt.structure.latent.rounds import joined
 from rayjt.structure.law import GraphLaw
@@ -20,11 +21,14 @@ from rayjt.structure.scales import describe_prior, first_scales
 
 _ESTIMATED_CONSTANT = "The prior's normalising constant is an estimate where the graph is not decomposable."
 _STRIDE_SECONDS = 0.004
-_MOST_SAMPLES = 512
+#: A verdict takes eight strides, and a few variables need no more than `_FEWEST_SWEEPS` for it.
+_MOST_SAMPLES = 128
 #: Between draws of the hidden data. More would only repeat what that draw says.
 _MOST_SWEEPS = 16
-#: Nothing here is tuned, so a run may end after this many sweeps, or draws of the hidden data, if its chains agree.
+#: Only a long run is tuned, so one may end after this many sweeps, or draws of the hidden data, if its chains agree.
 _FEWEST_SWEEPS = 1000
+#: A chain that has run this long may get hot replicas, and then takes this many samples for each sweep of theirs.
+_SECONDS_ALONE, _SAMPLES_A_TRADE = 0.8, 4
 #: Little, since a result averages the means of hundreds of graphs.
 _SECONDS_FOR_A_MEAN = 0.03
 
@@ -96,7 +100,7 @@ class OnOneGraph:
 
 
 class GWishartSampler:
-    """See `Sampler`. A state is a `Position`, the prior's `scales`, and the hidden data.
+    """See `Sampler`. A state is a `Position`, the prior's `scales`, the hidden data, and any hot `replicas`.
 
     A round is some sweeps of the graph and a draw of the hidden data, which takes about twice as long as they do.
     """
@@ -133,7 +137,10 @@ class GWishartSampler:
 
     def advance(self, state: State) -> Visits:
         target, position = _hold(state, self._rules, self._data, self._settings)
-        return joined([self._round(state, target, position, self._samples) for _ in range(self._rounds)])
+        samples = state.get("samples", self._samples)  # A chain from an earlier version keeps its own stride.
+        if "replicas" in state:
+            return self._advance_ladder(state, target, position, samples)
+        return joined([self._round(state, target, position, samples) for _ in range(self._rounds)])
 
     def advance_briefly(self, state: State, samples: int) -> Visits:
         return self._round(state, *_hold(state, self._rules, self._data, self._settings), min(samples, self._samples))
@@ -143,8 +150,22 @@ class GWishartSampler:
         self._data.redraw(state)
         return visits
 
+    def _advance_ladder(self, state: State, target: Target, position: Position, samples: int) -> Visits:
+        replicas, visits, rng = state["replicas"], [], np.random.default_rng(state["rng"].view(np.uint64))
+        held = [
+            (tempered(target, each), Position._make(map((state | each).get, Position._fields))) for each in replicas
+        ]
+        for number, first in enumerate(range(0, samples, _SAMPLES_A_TRADE)):
+            for hot_target, hot_position in held:
+                run(hot_target, hot_position, 1, self._visits)
+            offer_trades(target, [state, *replicas], number % 2, rng)
+            visits.append(run(target, position, min(_SAMPLES_A_TRADE, samples - first), self._visits))
+        return joined(visits)
+
     def adapt(self, state: State, strides: int) -> None:
-        """Gibbs sampling has nothing to tune."""
+        is_long = strides * self.stride_seconds >= _SECONDS_ALONE
+        if is_long and not self._data.redraw_seconds and "replicas" not in state and need_replicas(state):
+            state["replicas"] = new_replicas(state)
 
     def parameter_means(self, graph: np.ndarray, states: Sequence[State]) -> Parameters:
         return self._on_one_graph.means(graph, states)
