@@ -50,6 +50,9 @@ def run() -> Iterator[Figure]:
         inputs.load_compiled_code("mpe")
         with inputs.calibrator(rayjt.load("example:grid-30")) as warming:  # This one reaches every stage of the bounds.
             warming.mpe(seconds=0.3)
+        grid = rayjt.load("example:grid-19")
+        with rayjt.Calibrator(grid, workers=1, ray="off", memory="8MB", order=grid.variables) as warming:
+            warming.mpe()  # This one runs a tree in slices.
         yield from _against_toulbar2(Path(folder))
         inputs.load_compiled_code()
         yield from map(_against_calibration, EXPLAINED)

@@ -27,6 +27,8 @@ WIDTH = 3
 _RANGE_BITS = 32
 #: An entry below this, but not zero, is taken to be off by as much. That covers underflow, and its square is a float.
 _LEAST_DRIFT = 1e-140
+#: Keeps the noise between -1 and 1, whatever its rounding.
+_INSIDE = 1 - 2.0**-30
 #: Knuth's linear congruential generator for 64 bits.
 _MULTIPLIER, _INCREMENT = np.uint64(6364136223846793005), np.uint64(1442695040888963407)
 
@@ -141,7 +143,7 @@ def _take_step(program: Program, step: np.void, space: SignedSpace, noise: Eleme
         high, low = exact_sum(high, low)
         peak = larger(peak, _store(arena, out + number, high, low, drift + rounding * noise * magnitude))
         # Chebyshev's map is chaotic, and no two of its values are correlated.
-        noise = (4.0 * noise * noise - 3.0) * noise * (1 - 2.0**-30)
+        noise = (noise * noise) * (4 * _INSIDE * noise) - 3 * _INSIDE * noise
     bits = math.frexp(highest(peak))[1]
     bits *= abs(bits) > _RANGE_BITS
     space.scales[step["out"]] = space.scales[step["x"]] + space.scales[step["y"]] + bits

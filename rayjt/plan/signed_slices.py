@@ -21,6 +21,8 @@ _DETOUR = 1.2
 _WORTH_SLICING = 5e-3
 #: Every slice counts as at least this much extra work, so that among free ones the greatest saving wins.
 _LEAST_LOG_WORK = 0.01
+#: A table and its gradient stay in the caches up to this size. Far beyond it, the time grows by this many times itself.
+_CACHED_BYTES, _UNCACHED_SLOWDOWN = costs.CACHE_BYTES / 4, 1.5
 
 
 def lanes_of(subtree: Subtree) -> int:
@@ -34,7 +36,9 @@ def signed_bytes(subtree: Subtree) -> float:
 def signed_seconds(subtree: Subtree) -> float:
     tree, passes = subtree.tree, -(-subtree.slices // lanes_of(subtree))
     seconds = costs.signed_seconds(tree.work.sum(), tree.stored, len(tree.work))
-    return passes * seconds + costs.FRESH_BYTE_SECONDS * signed_bytes(subtree)
+    largest = costs.SIGNED_ENTRY_BYTES * lanes_of(subtree) * tree.entries.max()
+    seconds *= 1 + _UNCACHED_SLOWDOWN * max(1 - _CACHED_BYTES / largest, 0)
+    return float(passes * seconds + costs.FRESH_BYTE_SECONDS * signed_bytes(subtree))
 
 
 def slice_signed(subtree: Subtree, memory: float, most_seconds: float) -> Subtree:

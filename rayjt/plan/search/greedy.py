@@ -22,9 +22,11 @@ _DONE, _OUT_OF_ROOM, _HOPELESS = range(3)
 _SLIGHT = 1e-3
 #: Puts a variable behind all that the advancing front has reached.
 _FAR = 1e9
-#: An order looks at about the square of its width in neighbours for each variable. So only a graph that is too wide in
-#: many places looks at this many, and this many more for each axis of a table. Giving up then saves most of the time.
-_PATIENCE, _AXIS_PATIENCE = 100_000_000, 400
+#: For each variable, an order looks at up to the square of its width in neighbours. So only a graph that is too wide
+#: in many places looks at this many, and this many more for each axis of a table.
+_PATIENCE, _AXIS_PATIENCE = 200_000_000, 400
+#: A look counts this many times when it is to join two hubs, of over `HOPELESS_BITS` each. A narrow graph has few.
+_HUB_LOOKS = 20
 #: What an order may take for each axis of a table, if the graph fills up.
 _DENSE_AXIS_SECONDS = 2e-6
 
@@ -235,6 +237,7 @@ def _join(graph: FillGraph, a: int, b: int) -> int:
                 _note_change(graph, other)
             previous = link
         link, looked = following, looked + 1
+    looked *= _HUB_LOOKS if graph.degree[a] > HOPELESS_BITS else 1
     for end, other in ((a, b), (b, a)):
         graph.fill[end] += graph.weight[other] * (graph.degree[end] - shared)
         graph.degree[end] += graph.weight[other]
