@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rayjt.inference.bounds.problem import Problem
 from rayjt.jit import entry, helper
 
 #: What an entry of zero scores. It is finite, so that a climb can leave an impossible assignment a zero at a time.
@@ -22,15 +23,9 @@ _HEAD, _TAIL, _CHANGES, _WORK = range(4)
 
 
 class Landscape(NamedTuple):
-    """A model's logarithms, laid out as in `Arrays`. A gate has its `kept` in `values` and its `strengths` likewise."""
+    """A model's logarithms. A gate has its `kept` in the place of a table, and its `strengths` at the same places."""
 
-    sizes: np.ndarray
-    state_start: np.ndarray
-    unary: np.ndarray
-    scope_start: np.ndarray
-    scopes: np.ndarray
-    table_start: np.ndarray
-    values: np.ndarray
+    logs: Problem
     strengths: np.ndarray
     is_gate: np.ndarray
     #: The factors of variable v are `factors[factor_start[v]:factor_start[v + 1]]`.
@@ -67,8 +62,8 @@ def _climb(land: Landscape, walk: _Walk, most_work: float) -> None:
     _end_kick(walk, True)
     variable, in_vain = 0, 0
     while in_vain < count and walk.counts[_WORK] < most_work:
-        for state in range(land.sizes[variable]):
-            is_open = land.unary[land.state_start[variable] + state] > -math.inf and state != walk.states[variable]
+        for state in range(land.logs.sizes[variable]):
+            is_open = _own_score(land, variable, state) > -math.inf and state != walk.states[variable]
             if is_open and walk.counts[_WORK] < most_work and _kick(land, walk, variable, state):
                 in_vain = 0
         variable, in_vain = (variable + 1) % count, in_vain + 1
@@ -105,8 +100,8 @@ def _settle(land: Landscape, walk: _Walk, held: int) -> float:
         walk.counts[_HEAD] += 1
         choice = own = walk.states[variable]
         best = present = math.nan
-        for state in range(land.sizes[variable] if variable != held else 0):
-            if state != own and land.unary[land.state_start[variable] + state] > -math.inf:
+        for state in range(land.logs.sizes[variable] if variable != held else 0):
+            if state != own and _own_score(land, variable, state) > -math.inf:
                 if math.isnan(present):  # An observed variable is never scored.
                     best = present = _score(land, walk, variable, own)
                 score = _score(land, walk, variable, state)
@@ -126,7 +121,7 @@ def _change(land: Landscape, walk: _Walk, variable: int, state: int) -> None:
         walk.counts[_CHANGES] += 1
     walk.states[variable] = state
     for factor in land.factors[land.factor_start[variable] : land.factor_start[variable + 1]]:
-        for other in land.scopes[land.scope_start[factor] : land.scope_start[factor + 1]]:
+        for other in land.logs.scopes[land.logs.scope_start[factor] : land.logs.scope_start[factor + 1]]:
             _enqueue(walk, other)
 
 
@@ -141,25 +136,31 @@ def _enqueue(walk: _Walk, variable: int) -> None:
 def _score(land: Landscape, walk: _Walk, variable: int, state: int) -> float:
     """What a variable's own factors would score if it had this state."""
     own, walk.states[variable] = walk.states[variable], state
-    score = land.unary[land.state_start[variable] + state]
+    score = _own_score(land, variable, state)
     for factor in land.factors[land.factor_start[variable] : land.factor_start[variable + 1]]:
         score += max(_entry(land, factor, walk.states), _IMPOSSIBLE)
-        walk.counts[_WORK] += land.scope_start[factor + 1] - land.scope_start[factor]
+        walk.counts[_WORK] += land.logs.scope_start[factor + 1] - land.logs.scope_start[factor]
     walk.states[variable] = own
     return float(score)
 
 
 @helper
+def _own_score(land: Landscape, variable: int, state: int) -> float:
+    return float(land.logs.unary[land.logs.state_start[variable] + state])
+
+
+@helper
 def _entry(land: Landscape, factor: int, states: np.ndarray) -> float:
-    scope, place = land.scopes[land.scope_start[factor] : land.scope_start[factor + 1]], 0
+    scope, place = land.logs.scopes[land.logs.scope_start[factor] : land.logs.scope_start[factor + 1]], 0
     if not land.is_gate[factor]:
         for variable in scope:
-            place = place * land.sizes[variable] + states[variable]
-        return float(land.values[land.table_start[factor] + place])
-    width, place, kept, strength = land.sizes[scope[-1]], land.table_start[factor] + states[scope[-1]], 0.0, 0.0
+            place = place * land.logs.sizes[variable] + states[variable]
+        return float(land.logs.values[land.logs.table_start[factor] + place])
+    width, place = land.logs.sizes[scope[-1]], land.logs.table_start[factor] + states[scope[-1]]
+    kept = strength = 0.0
     for parent in scope[:-1]:
         row = place + width * states[parent]
-        kept, strength = kept + land.values[row], strength + land.strengths[row]
-        place += width * land.sizes[parent]
+        kept, strength = kept + land.logs.values[row], strength + land.strengths[row]
+        place += width * land.logs.sizes[parent]
     strength += land.strengths[place]
-    return float(kept + land.values[place] + math.log(-math.expm1(-strength))) if strength > 0 else -math.inf
+    return float(kept + land.logs.values[place] + math.log(-math.expm1(-strength))) if strength > 0 else -math.inf

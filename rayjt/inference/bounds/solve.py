@@ -150,4 +150,4 @@ class _ModelLogs:
             own = slice(table_start[factor], table_start[factor + 1])
             values[own], strengths[own], is_gate[factor] = gate.kept.ravel(), gate.strengths.ravel(), True
         links = factors_by_variable(len(plain.sizes), scope_start, scopes, np.diff(table_start))
-        return Landscape(*plain[:3], scope_start, scopes, table_start, values, strengths, is_gate, *links)
+        return Landscape(Problem(*plain[:3], scope_start, scopes, table_start, values, 0.0), strengths, is_gate, *links)
