@@ -58,7 +58,7 @@ def test_each_clique_has_a_process_and_every_node_has_work(three_nodes):
 
 
 @pytest.mark.parametrize("phase", ["collect", "distribute"])
-def test_losing_an_actor_or_a_node_leaves_the_answer_unchanged(three_nodes, model, expected, phase):
+def test_losing_an_actor_or_a_node_leaves_the_answer_unchanged(three_nodes, model, expected, phase, capfd):
     saboteur = Saboteur(phase)
     with rayjt.Calibrator(model, ray=three_nodes.address, memory=MEMORY, progress=saboteur) as calibrator:
         undisturbed = calibrator.calibrate().run
@@ -72,7 +72,7 @@ def test_losing_an_actor_or_a_node_leaves_the_answer_unchanged(three_nodes, mode
             assert 0 < disturbed.run.restarts < len(undisturbed.timeline)
             assert_same(disturbed, expected)
         afterwards = calibrator.calibrate()
-    assert afterwards.run.restarts == 0
+    assert afterwards.run.restarts == 0 and capfd.readouterr() == ("", "")
     assert_same(afterwards, expected)
 
 

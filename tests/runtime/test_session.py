@@ -137,17 +137,24 @@ def test_a_cluster_stays_on_loopback(three_nodes):
 
 
 def test_the_callers_ray_is_used_and_kept_and_is_sent_this_rayjt(three_nodes, tmp_path):
-    shutil.copytree(PACKAGE, tmp_path / "rayjt", ignore=shutil.ignore_patterns("__pycache__"))
-    (tmp_path / "rayjt" / "only_here.py").write_text("ANSWER = 42")
-    (tmp_path / ".gitignore").write_text("*")
+    own, theirs = tmp_path / "own" / "rayjt", tmp_path / "theirs" / "rayjt"
+    shutil.copytree(PACKAGE, own, ignore=shutil.ignore_patterns("__pycache__"))
+    (own / "only_here.py").write_text("ANSWER = 42")
+    theirs.mkdir(parents=True)
+    (theirs / "__init__.py").write_text("raise ImportError('the nodes have no rayjt that works')")
     program = """
-import importlib, sys, ray
+import importlib, sys, ray, rayjt
 from rayjt.runtime.pool import Pool
-ray.init(sys.argv[1])
+ray.init(sys.argv[1], runtime_env={"env_vars": {"PYTHONPATH": sys.argv[2]}}, log_to_driver=False)
 with Pool(workers=1) as pool:
     for seconds in (0, 60):
         print(*pool.map(lambda *_: importlib.import_module("rayjt.only_here").ANSWER, None, [0], seconds), pool.engine)
+for name in (None, "auto"):
+    with rayjt.Calibrator(rayjt.load("example:asia"), ray=name, workers=1) as calibrator:
+        posterior = calibrator.calibrate()
+    print(round(posterior["lung"]["yes"], 3), posterior.run.engine)
 print(ray.get(ray.put("still up")))
 """
-    result = python(program, three_nodes.address, PYTHONPATH=str(tmp_path), RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0")
-    assert result.stdout == "42 in-process\n42 ray\nstill up\n", result.stderr
+    settings = {"PYTHONPATH": str(own.parent), "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+    result = python(program, three_nodes.address, str(theirs.parent), **settings)
+    assert result.stdout == "42 in-process\n42 ray\n0.055 in-process\n0.055 ray\nstill up\n", result.stderr

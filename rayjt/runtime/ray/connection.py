@@ -10,6 +10,7 @@ import sys
 import tempfile
 import threading
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -21,6 +22,8 @@ _WHILE_CONNECTING = {
     "RAY_DISABLE_FAILURE_SIGNAL_HANDLER": "1",
     "RAY_gcs_server_port_wait_time_s": "2",  # The number of tries; Ray's 20 take minutes to fail.
 }
+#: Ray's core would print each message that is lost with a node, and that rayjt then makes again.
+_UNLESS_SET = {"RAY_BACKEND_LOG_LEVEL": "fatal"}
 #: In Ray's complaint of a mismatch: the cluster's versions, and then this process's.
 _VERSIONS = re.compile(r"Ray: (\S+)\s+Python: (\S+).*?Ray: (\S+)\s+Python: (\S+)", re.DOTALL)
 #: A line of the log of Ray's core, such as "[2026-01-02 03:04:05,678 W 123 123] gcs_client.cc:210: ...".
@@ -65,11 +68,8 @@ def _speaks_grpc(link: socket.socket) -> bool:
 
 def connect(address: str, token: str | None = None) -> None:
     """Become a driver of the cluster at `address`. Without `token`, Ray looks for the user's own."""
-    if not token and not _is_a_node_here():
-        raise Error(
-            f"This machine is not a node of the Ray cluster at {address}. "
-            "Run rayjt on one that is, or use `rayjt submit`."
-        )
+    if not token:
+        _check_node_here(address)
     if error := _join(address, {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": token} if token else {}):
         raise Error(_advice(address, error)) from error
 
@@ -81,17 +81,35 @@ def disconnect() -> None:
         quiet.reload_credentials()
 
 
-def _is_a_node_here() -> bool:
+def _check_node_here(address: str) -> None:
+    """A driver needs a node of its own version on this machine. Without one, Ray takes a minute to fail obscurely."""
     import psutil
 
-    return any(process.info["name"] in ("raylet", "raylet.exe") for process in psutil.process_iter(["name"]))
+    found = (process.info for process in psutil.process_iter(["name", "cmdline"]))
+    programs = [Path(*(info["cmdline"] or [])[:1]) for info in found if info["name"] in ("raylet", "raylet.exe")]
+    if not programs:
+        raise Error(
+            f"This machine is not a node of the Ray cluster at {address}. "
+            "Run rayjt on one that is, or use `rayjt submit`."
+        )
+    versions, own = set(map(_installed_with, programs)), import_ray().__version__
+    if not versions & {own, None}:
+        raise Error(_mismatch(address, max(map(str, versions)), own))
+
+
+def _installed_with(program: Path) -> str | None:
+    """The version of the Ray package that a program is part of, if it lies in one."""
+    from importlib.metadata import distributions
+
+    sites = [str(folder.parent) for folder in program.parents if folder.name == "ray"]
+    return next((package.version for package in distributions(name="ray", path=sites)), None)
 
 
 def _join(address: str, credentials: Mapping[str, str]) -> Exception | None:
     """Connect, or tell why not."""
     ray = import_ray()
     with (
-        _environment({**_WHILE_CONNECTING, **credentials}),
+        _environment({**_UNLESS_SET, **os.environ, **_WHILE_CONNECTING, **credentials}),
         _keeping_sigterm_handler(),
         _without_rays_log_lines(),
         quiet.as_driver(address),
@@ -116,16 +134,23 @@ def _advice(address: str, error: Exception) -> str:
             )
         words = _words_of(without_token)
     if versions := _VERSIONS.search(words):
-        return (
-            "{0} runs Ray {1} on Python {2}, and this process has Ray {3} on Python {4}. They must be the same: "
-            "use the cluster's Python, with `pip install ray=={1}`."
-        ).format(cluster, *versions.groups())
+        its_ray, its_python, own_ray, own_python = versions.groups()
+        if its_ray != own_ray:
+            return _mismatch(address, its_ray, own_ray)
+        return f"{cluster} runs Python {its_python}, and this process is on {own_python}. Use the cluster's Python."
     if _is_about_tokens(words):
         return (
-            f"{cluster} refused this process's token, or there is none. Set RAY_AUTH_MODE=token, and RAY_AUTH_TOKEN "
-            "or RAY_AUTH_TOKEN_PATH. Tokens need Ray 2.52 or later, in the same version as the cluster's."
+            f"{cluster} refused this process's token, or there is none. "
+            "Set RAY_AUTH_MODE=token, and RAY_AUTH_TOKEN, or RAY_AUTH_TOKEN_PATH to a file that holds it."
         )
-    return f"Could not join the Ray cluster at {address}: {error}"
+    return f"Could not join the Ray cluster at {address}: {str(error) or words.strip()}"
+
+
+def _mismatch(address: str, its: str, own: str) -> str:
+    return (
+        f"The Ray cluster at {address} runs Ray {its}, and this process has Ray {own}. "
+        f"They must be the same: `pip install ray=={its}`."
+    )
 
 
 def _words_of(error: BaseException | None) -> str:

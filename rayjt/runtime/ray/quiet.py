@@ -69,13 +69,14 @@ def start_node(folder: Path, host: str, join: str | None, jobs_port: int | None,
 @contextlib.contextmanager
 def as_driver(address: str) -> Iterator[None]:
     """Call `ray.init` in this block, with the environment that it should see."""
-    # Ray read the first two from the environment when it was imported, perhaps by the user.
+    # Ray read its constants from the environment when it was imported, perhaps by the user.
     changes: list[tuple[str, str, object]] = [
         ("ray_constants", "RAY_ENABLE_UV_RUN_RUNTIME_ENV", False),
+        ("ray_constants", "NUM_REDIS_GET_RETRIES", 3),  # Some versions try a refused token 20 times.
         ("worker", "listen_error_messages", lambda *_: None),  # It prints each loss that rayjt recovers from.
     ]
     if _is_loopback(address.rpartition(":")[0]):
-        changes.insert(0, ("ray_constants", "ENABLE_RAY_CLUSTER", False))  # Else it swaps in an outward address.
+        changes.append(("ray_constants", "ENABLE_RAY_CLUSTER", False))  # Else it swaps in an outward address.
     with contextlib.ExitStack() as on_exit:
         for module_name, name, value in changes:
             with contextlib.suppress(ImportError, AttributeError):
