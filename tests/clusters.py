@@ -127,11 +127,11 @@ class AutoscalingCluster(LoopbackCluster):
     The autoscaler has the head's quiet settings, and hands them on to those nodes.
     """
 
-    def __init__(self, most_nodes, head_cores=0):
+    def __init__(self, most_nodes):
         from ray.autoscaler._private import monitor
         from ray.autoscaler._private.fake_multi_node.node_provider import FAKE_HEAD_NODE_ID, FAKE_HEAD_NODE_TYPE
 
-        super().__init__(1, False, {"RAY_OVERRIDE_NODE_ID_FOR_TESTING": FAKE_HEAD_NODE_ID}, cores=head_cores)
+        super().__init__(1, False, {"RAY_OVERRIDE_NODE_ID_FOR_TESTING": FAKE_HEAD_NODE_ID}, cores=0)
         (server,) = (process for process in self.processes() if process.name() == "gcs_server")
         environment = server.environ() | {"RAY_FAKE_CLUSTER": "1", "AUTOSCALER_UPDATE_INTERVAL_S": "1"}
         del environment["RAY_OVERRIDE_NODE_ID_FOR_TESTING"]
@@ -143,8 +143,11 @@ class AutoscalingCluster(LoopbackCluster):
             "provider": provider | {"disable_node_updaters": True, "disable_launch_config_check": True},
             "head_node_type": FAKE_HEAD_NODE_TYPE,
             "available_node_types": {
-                FAKE_HEAD_NODE_TYPE: {"resources": {"CPU": head_cores}, "node_config": {}, "max_workers": 0},
-                "worker": {"resources": worker, "node_config": {}, "min_workers": 0, "max_workers": most_nodes},
+                FAKE_HEAD_NODE_TYPE: {"resources": {"CPU": 0}, "node_config": {}, "max_workers": 0},
+                # One node of each type, so that the autoscaler cannot learn a new node's memory from an earlier one.
+                **{
+                    f"worker-{n}": {"resources": worker, "node_config": {}, "max_workers": 1} for n in range(most_nodes)
+                },
             },
             **{"auth": {}, "file_mounts": {}, "cluster_synced_files": [], "idle_timeout_minutes": 10},
             **{f"{kind}_commands": [] for kind in ("worker_setup", "worker_start_ray")},

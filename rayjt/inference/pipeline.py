@@ -249,16 +249,17 @@ def _engine(options: Options) -> Engine:
 
 
 def _resources(workers: Workers, options: Options) -> Resources:
+    most_actors = (
+        None if options.placement == "packed" else workers.most_actors if workers.on_ray else _UNLIMITED_ACTORS
+    )
+
     def effort(machines: Machines, most_workers: int) -> Effort:
         limit = 3600 * options.max_hours * most_workers
         return Effort(options.effort, limit, workers.parallel_map, options.progress, memory=machines.memory)
 
     def cluster_for(seconds: float) -> Resources | None:
         machines = workers.cluster_for(seconds)
-        return machines and Resources(machines, effort(machines, machines.workers), on_ray=True)
+        return machines and Resources(machines, effort(machines, machines.workers), True, most_actors)
 
-    most_actors = (
-        None if options.placement == "packed" else workers.most_actors if workers.on_ray else _UNLIMITED_ACTORS
-    )
     machines = workers.machines
     return Resources(machines, effort(machines, workers.most_workers), workers.on_ray, most_actors, cluster_for)

@@ -45,8 +45,8 @@ class Workers:
         self._session: Session | None = None
         self._backend: Backend | None = None
         self._process, self._lock = os.getpid(), ProcessLock()
-        #: The machines of a Ray that was not named, and which Ray that is, once some work has been long enough for it.
-        self._cluster: tuple[Machines, str] | None = None
+        #: Each state in which a cluster has been found, the latest last, and which Ray it is.
+        self._clusters: dict[Machines, str] = {}
         self._mapped_seconds, self._last_map_ended = 0.0, -math.inf
         #: Whether every job runs on Ray. If not, a long one may still move there.
         self.on_ray = self._target != "off"
@@ -64,12 +64,18 @@ class Workers:
             self.most_workers = count or _UNASKED_WORKERS
 
     def cluster_for(self, seconds: float) -> Machines | None:
-        """The machines of a Ray that was not named, if work that would take this long on `machines` should go there."""
-        if self.on_ray or (target := choose_target(self._ray, seconds)) in ("off", "local"):
+        """Other machines for work that would take this long on `machines`, if it should go there.
+
+        They are those of a Ray that was not named, or of one that has grown since it was last looked at.
+        """
+        self._leave_parents_ray()
+        if (target := self._target if self.on_ray else choose_target(self._ray, seconds)) in ("off", "local"):
             return None
         with self._lock.here():
-            self._cluster = self._cluster or (self._survey(target)[0], target)
-        return self._cluster[0]
+            latest = next(reversed(self._clusters), None)
+            if not latest or (self._session and self._session.workers > latest.workers):
+                latest, _ = self._survey(target)
+        return None if latest is self.machines else latest
 
     def run(self, plan: Plan, job: Job, tables: Tables, checkpoint: "Backup | None" = None) -> Result:
         from rayjt.runtime.scheduler import Scheduler
@@ -115,12 +121,10 @@ class Workers:
     ) -> Iterable[Any]:
         from rayjt.runtime.pool import Pool
 
-        self._leave_parents_ray()
         is_same_work = time.monotonic() - self._last_map_ended < _PAUSE_SECONDS
         self._mapped_seconds = is_same_work * self._mapped_seconds + seconds / self.machines.workers
-        target, machines = self._target, self.machines
-        if self.cluster_for(self._mapped_seconds) and self._cluster:
-            machines, target = self._cluster
+        machines = self.cluster_for(self._mapped_seconds) or self.machines
+        target = self._clusters.get(machines, self._target)
         self.connect(target)
         with Pool(target, machines.workers) as pool:
             results = list(pool.map(function, shared, items, seconds))
@@ -150,7 +154,9 @@ class Workers:
         except BaseException:
             self.close()
             raise
-        return self._within_budget(places, min(usable), on_ray=True), usable
+        machines = self._within_budget(places, min(usable), on_ray=True)
+        self._clusters[machines] = target
+        return machines, usable
 
     def _within_budget(self, places: tuple[int, ...], usable: float, on_ray: bool) -> Machines:
         if self._memory is not None and self._memory > usable / SAFE_SHARE:
@@ -162,12 +168,11 @@ class Workers:
         """A forked child has neither its parent's threads nor its connection to Ray."""
         if self._process != os.getpid():
             self._process, self._backend, self._session = os.getpid(), None, None
-            self._ray, self._target, self.on_ray, self._cluster = "off", "off", False, None
+            self._ray, self._target, self.on_ray, self._clusters = "off", "off", False, {}
 
     def _backend_for(self, plan: Plan) -> "Backend":
         self._leave_parents_ray()
-        is_for_cluster = self._cluster and plan.machines == self._cluster[0]
-        target = self._cluster[1] if self._cluster and is_for_cluster else self.target_for(plan.seconds)
+        target = self._clusters.get(plan.machines) or self.target_for(plan.seconds)
         self.connect(target)
         session = None if target == "off" else self._session
         if self._backend and self._backend.name != ("ray" if session else "in-process"):

@@ -21,6 +21,7 @@ def test_work_wakes_the_autoscaler_and_grows_into_the_nodes_that_it_asked_for(he
         with Pool(cluster.address, workers=1) as pool:
             assert list(pool.map(pow, 2, range(4))) == [1, 2, 4, 8]
         assert len(session.nodes) == 1
+        made_early = on_exit.enter_context(rayjt.Calibrator(model, ray=cluster.address))
 
         def works_on_two_nodes():
             posterior = calibrator.calibrate()
@@ -30,3 +31,4 @@ def test_work_wakes_the_autoscaler_and_grows_into_the_nodes_that_it_asked_for(he
         with rayjt.Calibrator(model, ray=cluster.address, workers=2) as calibrator:
             wait_until(works_on_two_nodes)
         assert len(session.nodes) == 2
+        assert made_early.plan().summary()["actors"] == 2

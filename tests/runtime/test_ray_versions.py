@@ -67,13 +67,13 @@ def test_a_cluster_without_tokens_gets_no_advice_about_them(open_cluster, versio
     [
         ("del ray._raylet.get_authentication_mode", "cannot be made to demand a token"),
         ("del ray._private.ray_constants.ENABLE_RAY_CLUSTER", "cannot start Ray .* quietly"),
-        (
-            "ray._private.node.Node.start_gcs_server = lambda _: ray._private.services.start_ray_process([], 'new')",
-            "start a new process",
-        ),
+        ("Node.start_gcs_server = lambda _: ray._private.services.start_ray_process([], 'new')", "start a new process"),
+        # The event that Python raises before it looks a name up, with no look-up.
+        ("Node.start_gcs_server = lambda _: sys.audit('socket.getaddrinfo', 'host.invalid')", "does not contact"),
     ],
+    ids=["token", "setting", "process", "request"],
 )
 def test_a_ray_that_has_changed_is_not_started(change, reason):
-    node = NodeProcess("token", launcher=changed_by(f"import ray._private.node; {change}"))
+    node = NodeProcess("token", launcher=changed_by(f"import ray; from ray._private.node import Node; {change}"))
     with pytest.raises(rayjt.Error, match=reason):
         node.wait()

@@ -6,6 +6,7 @@ import logging
 import signal
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -142,6 +143,18 @@ def test_on_a_full_cluster_work_says_that_it_waits_and_gives_up_in_time(cluster,
     assert "for up to 10 min" in caplog.text
 
 
+def test_work_takes_its_turn_among_the_tasks_that_others_keep_queued(cluster, log_z):
+    nap = ray.remote(num_cpus=1)(lambda: time.sleep(0.5))
+    queued = [nap.remote() for _ in range(1000)]
+    try:
+        ray.get(queued[2])
+        assert calibrate(ray=cluster.address, workers=1).log_evidence == log_z
+        assert not ray.wait(queued[-1:], timeout=0)[0]
+    finally:
+        for task in reversed(queued):
+            ray.cancel(task)
+
+
 @pytest.mark.parametrize("text", ["soon", "-1", "nan"])
 def test_a_wait_that_is_no_time_is_refused(text, monkeypatch):
     monkeypatch.setenv("RAYJT_WAIT_SECONDS", text)
@@ -150,12 +163,8 @@ def test_a_wait_that_is_no_time_is_refused(text, monkeypatch):
 
 
 def test_two_jobs_share_the_cores_and_a_command_is_tidy_about_losses_and_sigterm(cluster, endless, log_z, caplog):
-    def reserved_nodes():
-        groups = [group for group in ray.util.placement_group_table().values() if group["state"] == "CREATED"]
-        return {group["bundles_to_node_id"][0] for group in groups}
-
-    def has_two_actors(nodes):
-        return len(nodes) == 2 and nodes <= {cluster.head, *cluster.workers} and len(cluster.titled(ACTOR)) == 2
+    def others_nodes():
+        return {node for node in (cluster.head, *cluster.workers) if cluster.titled(ACTOR, node)}
 
     def count_actors(stage, done, total):
         counts.append(len(cluster.titled(ACTOR)))
@@ -164,14 +173,14 @@ def test_two_jobs_share_the_cores_and_a_command_is_tidy_about_losses_and_sigterm
     command, counts = [*endless, "--workers=2", "--ray", cluster.address], []
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as other:
         try:
-            wait_until(lambda: has_two_actors(reserved_nodes()))
-            taken = reserved_nodes()
+            wait_until(lambda: len(others_nodes()) == 2)
+            taken = others_nodes()
             posterior = calibrate(ray=cluster.address, workers=2, progress=count_actors)
             assert posterior.log_evidence == log_z and max(counts) == 3
             assert not {span.node for span in posterior.run.timeline} & taken
             assert "room for 1 of 2 workers" in caplog.text
             cluster.kill_node(min(taken - {cluster.head}))
-            wait_until(lambda: has_two_actors(reserved_nodes()))
+            wait_until(lambda: len(others_nodes()) == 2)
         finally:
             other.send_signal(signal.SIGTERM)
         said = [line for line in other.stdout.read().splitlines() if not line.startswith("Compiling")]

@@ -20,7 +20,7 @@ from rayjt.runtime.ray.failures import cause_of, errors, failure, in_one_line, i
 from rayjt.runtime.ray.gauges import Gauge
 from rayjt.runtime.ray.reservation import Reservation, Room, Seat, give_back_idle, reserve
 from rayjt.runtime.ray.session import Session
-from rayjt.runtime.ray.waiting import ray, ready_among
+from rayjt.runtime.ray.waiting import ray
 from rayjt.runtime.scheduler import Done, Lost
 from rayjt.runtime.shard import Message
 
@@ -108,14 +108,9 @@ class ActorBackend:
 
     def wait(self) -> list[Done | Lost]:
         self._session.check_open()
-        greetings, outcomes = self._reservation.greetings, []
         if not self._calls:
-            self._reservation.is_any_starting()
-        for reference in ready_among([*greetings, *self._calls]):
-            if reference in greetings:
-                self._reservation.welcome(reference)
-            else:
-                outcomes.append(self._outcome(reference))
+            self._reservation.check_room()
+        outcomes = [self._outcome(report) for report in self._reservation.wait(self._calls)]
         self._hand_out()
         return outcomes
 

@@ -1,11 +1,17 @@
 """Actors, with the cores and memory that Ray has reserved for them.
 
-Each actor's room is asked for on its own, as a placement group of one bundle, and a job runs on as many as it has been
-granted. So two jobs never wait for each other, and an autoscaler sees what is missing.
+Each actor's room is asked for on its own, and a job runs on as many as it has been granted. So two jobs never wait for
+each other, and an autoscaler sees what is missing.
+
+The room is first asked for as a placement group, since Ray tells whether that is granted long before an actor has
+started. But a group gets nothing while others have tasks queued, so an actor that is refused one joins that queue.
 """
 
 import logging
+import math
 import threading
+import time
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -22,6 +28,8 @@ from rayjt.runtime.ray.waiting import WaitForRoom, ray, ready_among
 IDLE_SECONDS, _LOCAL_IDLE_SECONDS = 5.0, 300.0
 #: One thread of an actor works, and another can say how far it is.
 _THREADS = 2
+#: A cluster that has room grants a group within this time.
+_SECONDS_TO_GRANT = 2.0
 
 
 class Room(NamedTuple):
@@ -33,9 +41,9 @@ class Room(NamedTuple):
 
 @dataclass(eq=False)
 class Seat:
-    """An actor and its placement group. rayjt's own local Ray serves this process alone, and needs no groups."""
+    """An actor, and its placement group if it has one."""
 
-    group: Any
+    group: Any = None
     actor: Any = None
     #: The actor's node, or None until it has answered a greeting.
     node: str | None = None
@@ -48,8 +56,10 @@ class Reservation:
     def __init__(self, session: Session, kind: type, room: Room) -> None:
         self.session, self.kind, self.room = session, kind, room
         self.seats: list[Seat] = []
-        #: The answers that actors still owe. Hand each to `welcome` once it is ready.
+        #: What each seat without a ready actor waits for.
         self.greetings: dict[Any, Seat] = {}
+        #: When to look whether a new actor's group has been granted.
+        self._due: dict[Seat, float] = {}
         self._wait = WaitForRoom(f"a core and {format_size(room.memory)}")
         self._has_told_of_shortage = False
         self._timer: threading.Timer | None = None
@@ -57,17 +67,17 @@ class Reservation:
     def resize(self, count: int) -> None:
         while len(self.seats) > count:
             self._vacate(self.seats.pop())
-        bundle = {"CPU": self.room.cores, "memory": self.room.memory}
-        while len(self.seats) < count:
-            self.seats.append(Seat(None if self.session.is_local else ray.util.placement_group([bundle])))
-            self._start_actor(self.seats[-1])
+        if len(self.seats) < count:
+            cores = math.inf if self.session.is_local else ray.cluster_resources().get("CPU", 0)
+            while len(self.seats) < count:
+                self.seats.append(Seat())
+                (self._occupy if len(self.seats) * self.room.cores <= cores else self._ask_for_node)(self.seats[-1])
 
     def await_actors(self) -> None:
         """Wait for the first actor, and for all that Ray has found room for by then."""
-        while self.greetings and (self.is_any_starting() or len(self.greetings) == len(self.seats)):
-            for greeting in ready_among(list(self.greetings)):
-                self.welcome(greeting)
-            self.session.check_open()
+        while len(self.greetings) == len(self.seats) or self._is_any_starting():
+            self.check_room()
+            self.wait()
         if self.greetings and not self._has_told_of_shortage:
             self._has_told_of_shortage = True
             logging.getLogger("rayjt").info(
@@ -76,26 +86,26 @@ class Reservation:
                 len(self.seats),
             )
 
-    def is_any_starting(self) -> bool:
-        """Whether an actor has its room and has yet to answer. If none has room at all, this is a `WaitForRoom`."""
-        if any(_is_granted(seat) for seat in self.greetings.values()):
+    def check_room(self) -> None:
+        """Call while no actor works. If Ray has granted none its room, say so, and in the end give up."""
+        if len(self.greetings) < len(self.seats) or self._is_any_starting():
             self._wait.end()
-            return True
-        give_back_idle()
-        if len(self.greetings) == len(self.seats):
+        else:
+            give_back_idle()
             self._wait.go_on()
-        return False
 
-    def welcome(self, greeting: Any) -> None:
-        seat = self.greetings.pop(greeting)
-        try:
-            seat.node, seat.losses = ray.get(greeting), Losses()
-        except errors.RayError as error:
-            if not is_loss(cause := cause_of(error)):
-                raise failure(cause) from error
-            seat.losses.add(seat, in_one_line(cause))
-            self._start_actor(seat)
-        self._wait.end()
+    def wait(self, others: Collection[Any] = ()) -> list[Any]:
+        """Wait a moment for actors to get ready, or for the values of `others`. Gives those of them that exist."""
+        self.session.check_open()
+        for seat in [seat for seat, due in self._due.items() if due < time.monotonic()]:
+            del self._due[seat]
+            if seat.node is None and not _is_granted(seat.group):
+                self._vacate(seat)
+                self._start_actor(seat)
+        ready = ready_among([*self.greetings, *others])
+        for greeting in self.greetings.keys() & ready:
+            self._welcome(greeting)
+        return [reference for reference in ready if reference in others]
 
     def replace(self, lost: Seat, idle: list[Seat]) -> None:
         """Start a lost actor anew. Its node may be lost too, so the idle actors there must answer again."""
@@ -128,13 +138,44 @@ class Reservation:
         self.take_up()
         self.resize(0)
 
+    def _welcome(self, greeting: Any) -> None:
+        seat = self.greetings.pop(greeting)
+        if seat.actor is None:
+            self._vacate(seat)
+            self._occupy(seat)
+            return
+        try:
+            seat.node, seat.losses = ray.get(greeting), Losses()
+        except errors.RayError as error:
+            if not is_loss(cause := cause_of(error)):
+                raise failure(cause) from error
+            seat.losses.add(seat, in_one_line(cause))
+            self._start_actor(seat)
+        self._wait.end()
+
+    def _is_any_starting(self) -> bool:
+        groups = (seat.group for seat in self.greetings.values())
+        return any(self.session.is_local or (group is not None and _is_granted(group)) for group in groups)
+
+    def _ask_for_node(self, seat: Seat) -> None:
+        """At first ask for cores alone: an autoscaler adds no node for memory unless its settings give each type's."""
+        seat.group = ray.util.placement_group([{"CPU": self.room.cores}])
+        self.greetings[seat.group.ready()] = seat
+
+    def _occupy(self, seat: Seat) -> None:
+        if not self.session.is_local:
+            seat.group = ray.util.placement_group([{"CPU": self.room.cores, "memory": self.room.memory}])
+        self._start_actor(seat)
+
     def _start_actor(self, seat: Seat) -> None:
         if seat.actor is not None:
             ray.kill(seat.actor)
-        options: dict[str, Any] = {"num_cpus": 0}
+        # rayjt's own local Ray serves this process alone, with as many workers as it likes.
+        cores, memory = (0, None) if self.session.is_local else self.room
+        options: dict[str, Any] = {"num_cpus": cores, "memory": memory}
         if seat.group is not None:
-            strategy = PlacementGroupSchedulingStrategy(seat.group, placement_group_bundle_index=0)
-            options = {"num_cpus": self.room.cores, "memory": self.room.memory, "scheduling_strategy": strategy}
+            options["scheduling_strategy"] = PlacementGroupSchedulingStrategy(seat.group, 0)
+            self._due[seat] = time.monotonic() + _SECONDS_TO_GRANT
         seat.actor = self.session.shipment.actor(self.kind, max_concurrency=_THREADS, **options)
         self._greet(seat)
 
@@ -149,6 +190,8 @@ class Reservation:
             ray.kill(seat.actor)
         if self.session.is_open and seat.group is not None:
             ray.util.remove_placement_group(seat.group)
+        seat.actor = seat.group = None
+        self._due.pop(seat, None)
 
 
 _lock = ProcessLock()
@@ -183,5 +226,5 @@ def give_back_idle(session: Session | None = None) -> None:
             reservation.release()
 
 
-def _is_granted(seat: Seat) -> bool:
-    return seat.group is None or ray.util.placement_group_table(seat.group)["state"] == "CREATED"
+def _is_granted(group: Any) -> bool:
+    return ray.util.placement_group_table(group)["state"] == "CREATED"
