@@ -10,8 +10,9 @@ import numpy as np
 
 from rayjt.jit import entry, helper, inlined
 from rayjt.kernel.elements import LANES, Element, aligned, element_of, fetch, highest, if_above, larger, put
-from rayjt.kernel.program import INDEXED, MATRIX, TILE_VECTORS, Program
+from rayjt.kernel.program import INDEXED, MATRIX, TILE_VECTORS, TILED, Program
 from rayjt.kernel.semiring import Semiring, inverse_of, level_of, linear, logarithm, plus, settle, times
+from rayjt.kernel.streamed import streamed_step
 from rayjt.kernel.tables import Tables
 from rayjt.kernel.tiled import SCRATCH_INTEGERS, STOP, tiled_step
 
@@ -77,7 +78,10 @@ def take_steps(
             x, y, out = program.tables[step["x"]], program.tables[step["y"]], program.tables[step["out"]]
             axes = program.axes[step["first"] : step["last"]]
             places = x["position"], y["position"], out["position"], out["size"]
-            peak, clamp = tiled_step(semiring, axes, space.arena, *places, factor, space.packed, space.spots)
+            if step["method"] == TILED:
+                peak, clamp = tiled_step(semiring, axes, space.arena, *places, factor, space.packed, space.spots)
+            else:
+                peak, clamp = streamed_step(semiring, axes, space.arena, *places, factor, space.packed, space.spots)
         put(space.levels, step["out"], level_of(semiring, peak))
         clamped |= clamp > 0
     if last < len(program.steps):

@@ -19,7 +19,7 @@ TABLE = record("position", "size", "first", "last", "gradient")
 #: A step sums `terms` products for each entry of `out`. An INDEXED step finds them in `offsets`, from `first` on:
 #: the entries' places in x, then in y, then the terms' in x and in y. The others loop over `axes[first:last]`.
 STEP = record("out", "x", "y", "terms", "method", "first", "last")
-INDEXED, TILED, MATRIX = range(3)
+INDEXED, TILED, MATRIX, STREAMED = range(4)
 
 #: One loop of a large step, with its stride in each table (0 where the table lacks it).
 AXIS = record("size", "x", "y", "out", "role")
@@ -28,6 +28,8 @@ AXIS = record("size", "x", "y", "out", "role")
 TERM, ROW, COLUMN, BATCH, LANE, OUTER = range(6)
 #: The most vectors in a tile's three packed blocks, and the most numbers along a step's LANE axes.
 TILE_VECTORS, LANE_NUMBERS = 8192, 4096
+#: The most entries in the small table of a STREAMED step, and the most terms, rows or columns in its tile.
+STREAM_SMALL, STREAM_OFFSETS = 4096, 512
 
 #: A port ties a table to an array outside the arena. Entry i is at `base + offsets[first + i]` there, plus a stride
 #: for each state in `givens[first_given:last_given]`. `source` is the factor that is loaded, or the masked variable.

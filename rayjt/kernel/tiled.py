@@ -23,18 +23,19 @@ from rayjt.kernel.elements import (
     scatter,
 )
 from rayjt.kernel.program import BATCH, COLUMN, LANE, LANE_NUMBERS, OUTER, ROW, TERM, TILE_VECTORS, repeat_along
-from rayjt.kernel.semiring import Semiring, plus, settle, times
+from rayjt.kernel.registers import add_products, fetch_four, four_from, put_four
+from rayjt.kernel.semiring import Semiring, plus, settle
 
 # The scratch integers: where each packed vector comes from, each lane's offset in the three tables, the packed rows
 # of x and y behind each vector of out, and the counters of the outer loops.
 _X_LANES, _Y_LANES, _OUT_LANES = (TILE_VECTORS + table * (LANE_NUMBERS + LANES) for table in range(3))
 _X_ROWS = _OUT_LANES + LANE_NUMBERS + LANES
 _Y_ROWS = _X_ROWS + TILE_VECTORS
-_COUNTERS = _Y_ROWS + TILE_VECTORS
+COUNTERS = _Y_ROWS + TILE_VECTORS
 #: After those, a flag that another thread may raise to end the step early.
-STOP = _COUNTERS + 256
+STOP = COUNTERS + 256
 SCRATCH_INTEGERS = STOP + 1
-_X, _Y, _OUT = range(3)
+IN_X, IN_Y, IN_OUT = range(3)
 
 
 class Tile(NamedTuple):
@@ -68,7 +69,7 @@ def tiled_step(
     tiles, in_one_go, x_has_lanes, y_has_lanes = 1, True, False, False
     for number in range(len(axes)):
         axis = axes[number]
-        spots[_COUNTERS + number] = 0
+        spots[COUNTERS + number] = 0
         tiles *= axis["size"] if axis["role"] == OUTER else 1
         in_one_go &= axis["out"] != 0 or axis["role"] == TERM
         x_has_lanes |= axis["role"] == LANE and axis["x"] != 0
@@ -95,7 +96,7 @@ def tiled_step(
                 peak, clamp = _store(semiring, tile, packed, spots, _OUT_LANES + lane, arena, out, factor, peak, clamp)
             else:
                 _add(semiring, tile, packed, spots, _OUT_LANES + lane, min(LANES, lanes - lane), arena, out)
-        x, y, out = _next_tile(axes, spots, x, y, out)
+        x, y, out = next_tile(axes, spots, x, y, out)
     if in_one_go:
         return highest(peak), highest(clamp)
     return settle_table(semiring, arena, first_out, size, factor)
@@ -125,7 +126,7 @@ def spread(axes: np.ndarray, role: int, table: int, spots: np.ndarray, first: in
     """Extend offsets by every axis of a role, with its strides in x (table 0), y (1) or out (2)."""
     for axis in axes:
         if axis["role"] == role:
-            stride = axis["x"] if table == _X else axis["y"] if table == _Y else axis["out"]
+            stride = axis["x"] if table == IN_X else axis["y"] if table == IN_Y else axis["out"]
             count = repeat_along(spots, first, count, axis["size"], stride)
     return count
 
@@ -135,12 +136,12 @@ def _lay_out_tile(axes: np.ndarray, spots: np.ndarray) -> Tile:
     first = terms = rows = columns = batches = y = out = 0
     for table in range(3):
         spots[first] = 0
-        inner = spread(axes, COLUMN if table == _OUT else TERM, table, spots, first, 1)
-        middle = spread(axes, COLUMN if table == _Y else ROW, table, spots, first, inner)
+        inner = spread(axes, COLUMN if table == IN_OUT else TERM, table, spots, first, 1)
+        middle = spread(axes, COLUMN if table == IN_Y else ROW, table, spots, first, inner)
         count = spread(axes, BATCH, table, spots, first, middle)
-        if table == _X:
+        if table == IN_X:
             terms, rows, batches, y = inner, middle // inner, count // middle, count
-        elif table == _Y:
+        elif table == IN_Y:
             columns, out = middle // inner, first + count
         first += count
     place = 0
@@ -167,12 +168,12 @@ def _lay_out_lanes(axes: np.ndarray, spots: np.ndarray) -> int:
 
 
 @inlined
-def _next_tile(axes: np.ndarray, spots: np.ndarray, x: int, y: int, out: int) -> tuple[int, int, int]:
+def next_tile(axes: np.ndarray, spots: np.ndarray, x: int, y: int, out: int) -> tuple[int, int, int]:
     for number in range(len(axes)):
         axis = axes[number]
         if axis["role"] == OUTER:
-            move = 1 if spots[_COUNTERS + number] + 1 < axis["size"] else 1 - axis["size"]
-            spots[_COUNTERS + number] += move
+            move = 1 if spots[COUNTERS + number] + 1 < axis["size"] else 1 - axis["size"]
+            spots[COUNTERS + number] += move
             x, y, out = x + move * axis["x"], y + move * axis["y"], out + move * axis["out"]
             if move == 1:
                 break
@@ -202,36 +203,6 @@ def _pack(arena: np.ndarray, at: int, spots: np.ndarray, lanes: int, packed: np.
             put(packed, row, gather(arena, at + fetch(spots, row), offsets))
 
 
-@inlined
-def _add_products(semiring: Semiring, sums: tuple, xs: tuple, ys: tuple) -> tuple:
-    return (
-        plus(semiring, sums[0], times(semiring, xs[0], ys[0])),
-        plus(semiring, sums[1], times(semiring, xs[1], ys[1])),
-        plus(semiring, sums[2], times(semiring, xs[2], ys[2])),
-        plus(semiring, sums[3], times(semiring, xs[3], ys[3])),
-    )
-
-
-@inlined
-def _four_from(first: int, count: int) -> tuple[int, int, int, int]:
-    """Four indices below `count`. At the edge the last repeats, which only does the same work again."""
-    return first, min(first + 1, count - 1), min(first + 2, count - 1), min(first + 3, count - 1)
-
-
-@inlined
-def _fetch_four(array: np.ndarray, first: int, at: tuple, stride: int) -> tuple:
-    a, b = fetch(array, first + at[0] * stride), fetch(array, first + at[1] * stride)
-    return a, b, fetch(array, first + at[2] * stride), fetch(array, first + at[3] * stride)
-
-
-@inlined
-def _put_four(packed: np.ndarray, first: int, at: tuple, values: tuple) -> None:
-    put(packed, first + at[0], values[0])
-    put(packed, first + at[1], values[1])
-    put(packed, first + at[2], values[2])
-    put(packed, first + at[3], values[3])
-
-
 @helper
 def _multiply_blocks(semiring: Semiring, tile: Tile, packed: np.ndarray) -> None:
     """Four rows by four columns at a time, so that eight loads feed sixteen multiply-adds."""
@@ -240,21 +211,21 @@ def _multiply_blocks(semiring: Semiring, tile: Tile, packed: np.ndarray) -> None
         x, y = batch * tile.rows * tile.terms, tile.y + batch * tile.columns * tile.terms
         out = tile.out + batch * tile.rows * tile.columns
         for first_row in range(0, tile.rows, 4):
-            rows = _four_from(first_row, tile.rows)
+            rows = four_from(first_row, tile.rows)
             for first_column in range(0, tile.columns, 4):
-                columns = _four_from(first_column, tile.columns)
+                columns = four_from(first_column, tile.columns)
                 a = b = c = d = (zero, zero, zero, zero)
                 for term in range(tile.terms):
-                    xa, xb, xc, xd = _fetch_four(packed, x + term, rows, tile.terms)
-                    ys = _fetch_four(packed, y + term, columns, tile.terms)
-                    a = _add_products(semiring, a, (xa, xa, xa, xa), ys)
-                    b = _add_products(semiring, b, (xb, xb, xb, xb), ys)
-                    c = _add_products(semiring, c, (xc, xc, xc, xc), ys)
-                    d = _add_products(semiring, d, (xd, xd, xd, xd), ys)
-                _put_four(packed, out + rows[0] * tile.columns, columns, a)
-                _put_four(packed, out + rows[1] * tile.columns, columns, b)
-                _put_four(packed, out + rows[2] * tile.columns, columns, c)
-                _put_four(packed, out + rows[3] * tile.columns, columns, d)
+                    xa, xb, xc, xd = fetch_four(packed, x + term, rows, tile.terms)
+                    ys = fetch_four(packed, y + term, columns, tile.terms)
+                    a = add_products(semiring, a, (xa, xa, xa, xa), ys)
+                    b = add_products(semiring, b, (xb, xb, xb, xb), ys)
+                    c = add_products(semiring, c, (xc, xc, xc, xc), ys)
+                    d = add_products(semiring, d, (xd, xd, xd, xd), ys)
+                put_four(packed, out + rows[0] * tile.columns, columns, a)
+                put_four(packed, out + rows[1] * tile.columns, columns, b)
+                put_four(packed, out + rows[2] * tile.columns, columns, c)
+                put_four(packed, out + rows[3] * tile.columns, columns, d)
 
 
 @helper
@@ -262,12 +233,12 @@ def _multiply_entries(semiring: Semiring, tile: Tile, packed: np.ndarray, spots:
     """Any four results at a time, for tiles too thin to share their loads."""
     zero, count = element_of(packed, semiring.zero), tile.end - tile.out
     for first in range(0, count, 4):
-        entries = _four_from(first, count)
-        xs, ys = _fetch_four(spots, _X_ROWS, entries, 1), _fetch_four(spots, _Y_ROWS, entries, 1)
+        entries = four_from(first, count)
+        xs, ys = fetch_four(spots, _X_ROWS, entries, 1), fetch_four(spots, _Y_ROWS, entries, 1)
         sums = (zero, zero, zero, zero)
         for term in range(tile.terms):
-            sums = _add_products(semiring, sums, _fetch_four(packed, term, xs, 1), _fetch_four(packed, term, ys, 1))
-        _put_four(packed, tile.out, entries, sums)
+            sums = add_products(semiring, sums, fetch_four(packed, term, xs, 1), fetch_four(packed, term, ys, 1))
+        put_four(packed, tile.out, entries, sums)
 
 
 @inlined

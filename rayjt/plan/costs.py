@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from rayjt.jit import inlined
 from rayjt.kernel.elements import LANES
+from rayjt.kernel.program import STREAM_SMALL
 
 #: A step of more multiply-adds than this is tiled; a smaller one is indexed.
 SMALL_STEP = 1500
@@ -24,11 +25,13 @@ _SCAN_SECONDS = 1.5e-9
 #: The Python around a plan, a slice and a task.
 PLAN_SECONDS = 120e-6
 SLICE_SECONDS = 40e-6
-_TASK_SECONDS = 150e-6
+TASK_SECONDS = 150e-6
 #: Copying and rescaling one entry of a message between subtrees.
-MESSAGE_ENTRY_SECONDS = 3e-9
+MESSAGE_ENTRY_SECONDS = 0.6e-9
 #: Memory is slow the first time that it is touched, which counts once tables outgrow the caches.
 FRESH_BYTE_SECONDS, CACHE_BYTES = 1e-9, 32e6
+#: The entries of a table in one block of a run. A step's three then stay in one core's share of the caches.
+BLOCK_ENTRIES = 2**16
 #: A table's entry is a float64.
 ENTRY_BYTES = 8
 #: The memory of an idle actor process.
@@ -39,6 +42,9 @@ STEP_SECONDS = 15e-9
 _INDEXED_WORK, _INDEXED_ENTRY = 0.5e-9, 0.2e-9
 #: A tiled step: its set-up, each multiply-add, each entry, and more for each entry that is not in the caches.
 _TILED_SETUP, _TILED_WORK, _TILED_ENTRY, _UNCACHED_ENTRY = 0.6e-6, 0.06e-9, 0.27e-9, 0.3e-9
+#: Most steps between a wide table and a small one are streamed, and on average take this share of a tiled step's time
+#: in the caches. A table is wide from this many entries on; a narrower one's step is too short to gain.
+_STREAMED_SHARE, LEAST_WIDE = 0.55, 2**11
 #: The entries of one step that stay in the caches, beside those of its neighbours.
 _CACHED_ENTRIES = CACHE_BYTES / 4 / ENTRY_BYTES
 #: One multiply-add of one case, in vectors that fit the caches.
@@ -57,6 +63,8 @@ MEMBER_SECONDS = 1e-3
 _REDUCING_AXIS_SECONDS, _REDUCING_ENTRY_SECONDS = 4e-6, 30e-9
 #: Reducing is tried on a job that takes this many times as long, and no less than this, as its code must be loaded.
 _WORTH_REDUCING, _LEAST_REDUCED_SECONDS = 10, 0.03
+#: Writing a byte to a checkpoint, the share of a job's time that may go to that, and the work that a kill may lose.
+SAVED_BYTE_SECONDS, SAVING_SHARE, LOST_SECONDS = 2e-9, 0.03, 30.0
 #: Longer work must be able to show progress, and to be interrupted.
 UNWATCHED_SECONDS = 0.3
 
@@ -64,7 +72,7 @@ UNWATCHED_SECONDS = 0.3
 class TransferCosts(NamedTuple):
     """What it costs to start a task, and to move a byte to another actor on the same node or on another."""
 
-    task_seconds: float = _TASK_SECONDS
+    task_seconds: float = TASK_SECONDS
     local_byte_seconds: float = 0.0
     remote_byte_seconds: float = 0.0
 
@@ -73,12 +81,14 @@ RAY_TRANSFERS = TransferCosts(1e-3, 1e-9, 3e-9)
 
 
 @inlined
-def step_seconds(work: float, entries: float) -> float:
-    """One step of `work` multiply-adds, whose three tables have `entries` in all."""
+def step_seconds(work: float, x: float, y: float, out: float) -> float:
+    """One step of `work` multiply-adds, whose three tables have these many entries."""
+    entries = x + y + out
     if work <= SMALL_STEP:
         return STEP_SECONDS + _INDEXED_WORK * work + _INDEXED_ENTRY * entries
-    uncached = max(1 - _CACHED_ENTRIES / entries, 0.0)
-    return _TILED_SETUP + _TILED_WORK * work + (_TILED_ENTRY + _UNCACHED_ENTRY * uncached) * entries
+    share = _STREAMED_SHARE if min(x, y) <= STREAM_SMALL and min(max(x, y), out) >= LEAST_WIDE else 1.0
+    uncached = max(entries - _CACHED_ENTRIES, 0.0)
+    return _TILED_SETUP + share * (_TILED_WORK * work + _TILED_ENTRY * entries) + _UNCACHED_ENTRY * uncached
 
 
 def vector_seconds(multiply_adds: float, steps: int, cases: int) -> float:

@@ -6,10 +6,12 @@ import numpy as np
 
 from rayjt.forking import lazy
 from rayjt.kernel.program import Program
+from rayjt.plan.costs import LEAST_WIDE
 from rayjt.plan.divide.schedule import Schedule, schedule
 from rayjt.plan.divide.subtrees import Subtree, join, whole
 from rayjt.plan.lower.inward import inward
-from rayjt.plan.lower.layout import Ties, lay_out
+from rayjt.plan.lower.lanes import put_lanes_last
+from rayjt.plan.lower.layout import ONLY_INDEXED, Ties, lay_out
 from rayjt.plan.lower.steps import COMPLETE, EVERY_LEAF, EVERY_MESSAGE, FORWARD, INWARD, list_steps
 from rayjt.plan.lower.subtree_model import SubtreeModel, subtree_models, whole_model
 from rayjt.plan.outputs import NO_OUTPUTS
@@ -84,12 +86,8 @@ class Plan:
         return self if self.is_direct else Plan(self.reduced, self.tree, self.machines)
 
     def in_axis_order(self, variables: np.ndarray) -> list[int]:
-        """Variables as the axes of any table of this plan have them."""
+        """Variables as the axes of a table have them in a program that keeps EVERY_MESSAGE."""
         return variables[np.argsort(self.tree.rank[variables])].tolist()  # type: ignore[no-any-return]
-
-    def message_variables(self, number: int) -> list[int]:
-        """Those of the messages between a subtree and its parent."""
-        return self.in_axis_order(self.subtrees[number].names[self.subtrees[number].kept])
 
     def program(self, number: int, reach: int, methods: int, keep: bool = True) -> Program:
         """A subtree's program, in the numbers of its own model; see `steps` for `reach` and `layout` for `methods`."""
@@ -119,5 +117,7 @@ class Plan:
         listed = list_steps(subtree.tree, model.domain.sizes, rank, outputs, is_message, is_top, reach)
         if reach == INWARD:
             listed = inward(listed)
+        if methods != ONLY_INDEXED and reach != EVERY_MESSAGE and subtree.tree.entries.max() >= LEAST_WIDE:
+            put_lanes_last(subtree.tree, model.domain.sizes, listed.variables)
         ties = Ties(model.sources, model.scope_start, model.scopes, model.masked, model.mask_leaves, outputs)
         return lay_out(listed, model.domain, given, ties, methods, reach >= COMPLETE)

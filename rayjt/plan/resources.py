@@ -26,6 +26,10 @@ class Machines(NamedTuple):
         return len(self.nodes)
 
     @property
+    def node_count(self) -> int:
+        return len(set(self.nodes))
+
+    @property
     def workers_per_node(self) -> int:
         """The most workers on one node."""
         return max(Counter(self.nodes).values())

@@ -8,7 +8,8 @@ import math
 import time
 from collections.abc import Callable, Iterable, Sequence
 
-from rayjt.plan.divide.schedule import Output, Task
+from rayjt.plan.divide.routes import Output
+from rayjt.plan.divide.schedule import Task
 from rayjt.runtime.machine import usable_memory
 from rayjt.runtime.shard import Message
 from rayjt.runtime.totals import Totals

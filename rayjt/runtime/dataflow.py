@@ -3,7 +3,8 @@
 from collections.abc import Callable, Container, Iterable, Sequence
 from typing import Any
 
-from rayjt.plan.divide.schedule import Output, Task
+from rayjt.plan.divide.routes import Output
+from rayjt.plan.divide.schedule import Task
 
 
 class Dataflow:

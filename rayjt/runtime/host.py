@@ -14,7 +14,7 @@ from rayjt.kernel.semiring import MAX_SUM
 from rayjt.plan.divide.schedule import COLLECT, Task
 from rayjt.runtime.job import Partial, SubtreeJob, winners
 from rayjt.runtime.machine import one_blas_thread
-from rayjt.runtime.messages import Outbox
+from rayjt.runtime.messages import merged
 from rayjt.runtime.shard import Message, Shard, Tick
 
 #: A workspace that has twice the entries that a new job needs, and this many more, is let go.
@@ -37,7 +37,7 @@ class Host:
         else:
             partial, messages = Partial(-math.inf, -math.inf, False), [[] for _ in inputs]
         for place, carried in enumerate(inputs[own:]):
-            messages[place], clamped = _added(part, task, place, [*carried, *messages[place]])
+            messages[place], clamped = _added(part, task, [*carried, *messages[place]])
             partial = partial._replace(clamped=partial.clamped or clamped)
         return partial, messages
 
@@ -81,13 +81,8 @@ class Host:
         return self._scratch
 
 
-def _added(part: SubtreeJob, task: Task, place: int, pieces: list[Any]) -> tuple[Message, bool]:
-    """One of a task's messages, with the pieces for the same block added up, and whether an entry was clamped."""
+def _added(part: SubtreeJob, task: Task, pieces: list[Any]) -> tuple[Message, bool]:
+    """One of a task's parcels, with the pieces for the same block added up, and whether an entry was clamped."""
     if task.phase != COLLECT and part.job.cases:
         return [winners(pieces)] if pieces else [], False
-    variables = part.kept if task.phase == COLLECT else part.inputs[place].variables
-    outbox = Outbox(MAX_SUM if part.maximises else part.job.semiring, variables)
-    while pieces:
-        fixed, values, scale = pieces.pop()
-        outbox.add(fixed, values.copy(), scale)  # Others may still read a carried piece.
-    return outbox.pieces, outbox.clamped
+    return merged(MAX_SUM if part.maximises else part.job.semiring, pieces)

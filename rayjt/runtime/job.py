@@ -12,6 +12,7 @@ from rayjt.kernel.semiring import SUM_PRODUCT, Semiring
 from rayjt.kernel.tables import Tables
 from rayjt.model.lists import take_lists
 from rayjt.plan.costs import STEP_SECONDS
+from rayjt.plan.divide.schedule import Schedule
 from rayjt.plan.divide.subtrees import Subtree
 from rayjt.plan.hypergraph import NO_VARIABLES
 from rayjt.plan.lower.layout import ANY_METHOD, NO_MATRIX
@@ -46,11 +47,17 @@ class Job(NamedTuple):
         return 1 if self.goal is Goal.BEST else self.draws
 
 
-class MessageLeaf(NamedTuple):
-    """Where a child's message goes, its variables, and whether the child's last step maximised."""
+class Edge(NamedTuple):
+    """One end of the edge between two subtrees."""
 
-    leaf: int
+    #: The variables of its two messages, in the same order at both ends.
     variables: list[int]
+    #: The program's table for the upward message, whose gradient is the downward one, and that table's axes.
+    table: int
+    axes: list[int]
+    #: How the other end would like the variables: those that it slices, and then its table's axes.
+    order: list[int]
+    #: Whether the child's last step maximised.
     is_maximum: bool
 
 
@@ -66,11 +73,12 @@ class SubtreeJob(NamedTuple):
     belief_count: int
     #: Messages and slices name variables as the whole model does; `own` gives the program's number for each of those.
     own: dict[int, int]
-    sliced: list[int]
-    inputs: list[MessageLeaf]
-    #: The variables of the message to the parent.
-    kept: list[int]
-    is_top: bool
+    #: The sizes of all those, and of the sliced ones alone, slowest first.
+    sizes: dict[int, int]
+    sliced: dict[int, int]
+    #: The edges to the children, and to the parent unless this is the top subtree.
+    inputs: list[Edge]
+    output: Edge | None
     #: Whether the last steps maximise. In marginal MAP, a subtree that only sums has no states to choose.
     maximises: bool
     #: The tables whose logarithms are needed: those that pass from the sums to the maxima, or the messages asked for.
@@ -82,20 +90,49 @@ class SubtreeJob(NamedTuple):
         return [self.own[variable] for variable in variables]
 
 
+def schedule_of(plan: Plan, job: Job) -> Schedule:
+    return plan.schedule.for_draws() if job.cases else plan.schedule
+
+
 def subtree_jobs(plan: Plan, job: Job, tables: Tables) -> list[SubtreeJob]:
     serial = next(_serials)
-    return [_subtree_job(serial, plan, number, job, tables) for number in range(len(plan.subtrees))]
-
-
-def _subtree_job(serial: int, plan: Plan, number: int, job: Job, tables: Tables) -> SubtreeJob:
-    subtree, model, is_top = plan.subtrees[number], plan.subtree_models[number], number == len(plan.subtrees) - 1
-    program = plan.program(number, _REACH[job.goal], ANY_METHOD if job.semiring is SUM_PRODUCT else NO_MATRIX)
-    inputs = [
-        MessageLeaf(leaf, plan.message_variables(child), bool(subtree.tree.maximises[leaf]))
-        for leaf, child in zip(subtree.message_leaves.tolist(), subtree.children)
+    methods = ANY_METHOD if job.semiring is SUM_PRODUCT else NO_MATRIX
+    programs = [plan.program(number, _REACH[job.goal], methods) for number in range(len(plan.subtrees))]
+    inputs: list[list[Edge]] = [[] for _ in programs]
+    outputs: list[Edge | None] = [None for _ in programs]
+    for parent, subtree in enumerate(plan.subtrees):
+        for leaf, child in zip(subtree.message_leaves.tolist(), subtree.children):
+            variables, is_maximum = list(plan.subtrees[child].kept_sizes), bool(subtree.tree.maximises[leaf])
+            root = programs[child].root
+            above, above_order = _axes(subtree, programs[parent], leaf, variables)
+            below, below_order = _axes(plan.subtrees[child], programs[child], root, variables)
+            inputs[parent].append(Edge(variables, leaf, above, below_order, is_maximum))
+            outputs[child] = Edge(variables, root, below, above_order, is_maximum)
+    return [
+        _subtree_job(serial, plan, number, job, tables, *own)
+        for number, own in enumerate(zip(programs, inputs, outputs))
     ]
-    sliced, kept = subtree.names[list(subtree.sliced)].tolist(), plan.message_variables(number)
-    named = [*sliced, *kept, *(variable for message in inputs for variable in message.variables)]
+
+
+def _axes(subtree: Subtree, program: Program, table: int, variables: list[int]) -> tuple[list[int], list[int]]:
+    """The axes of the table for a message over `variables`; and those after the message's sliced variables."""
+    axes = subtree.names[program.variables[program.tables[table]["first"] : program.tables[table]["last"]]].tolist()
+    return axes, [variable for variable in subtree.sliced_sizes if variable in variables] + axes
+
+
+def _subtree_job(
+    serial: int,
+    plan: Plan,
+    number: int,
+    job: Job,
+    tables: Tables,
+    program: Program,
+    inputs: list[Edge],
+    output: Edge | None,
+) -> SubtreeJob:
+    subtree, model = plan.subtrees[number], plan.subtree_models[number]
+    named = [*subtree.sliced_sizes, *subtree.kept_sizes, *(variable for edge in inputs for variable in edge.variables)]
+    own = np.searchsorted(subtree.names, named)
     if not isinstance(model.factors, slice) or job.goal is Goal.DERIVATIVES:  # Those are laid out as the tables are.
         tables = tables.only(model.factors, plan.graph.factors.table_sizes[model.factors])
     if job.goal is Goal.MESSAGES:
@@ -110,11 +147,11 @@ def _subtree_job(serial: int, plan: Plan, number: int, job: Job, tables: Tables)
         tables,
         model.domain,
         int(model.outputs.base[-1]) if job.goal is Goal.BELIEFS else 0,
-        dict(zip(named, np.searchsorted(subtree.names, named).tolist())),
-        sliced,
+        dict(zip(named, own.tolist())),
+        dict(zip(named, subtree.hypergraph.sizes[own].tolist())),
+        subtree.sliced_sizes,
         inputs,
-        kept,
-        is_top,
+        output,
         job.goal is Goal.BEST and (bool(subtree.tree.maximises[-1]) or not plan.graph.sums_first),
         exported,
         subtree.slices / subtree.shards * (subtree.tree.seconds + STEP_SECONDS * job.cases * len(program.steps)),

@@ -19,22 +19,22 @@ import numpy as np
 
 from rayjt.kernel.semiring import LOG_SUM, SUM_PRODUCT
 from rayjt.kernel.tables import Potentials
-from rayjt.plan import costs
-from rayjt.plan.divide.schedule import Output
+from rayjt.plan.costs import LOG_SLOWDOWN, SAVING_SHARE
+from rayjt.plan.divide.routes import Output
 from rayjt.plan.journal import Journal, digest
 from rayjt.plan.plan import Plan
 from rayjt.plan.saved_plan import fitted, plan_name, subtree_records, subtrees_from
 from rayjt.plan.short_tasks import short_tasks
 from rayjt.runtime.backups import Allowance, Backup
-from rayjt.runtime.job import Draws, Job, Partial
+from rayjt.runtime.job import Draws, Job, Partial, schedule_of
 from rayjt.runtime.messages import Piece
 from rayjt.runtime.result import Result
 from rayjt.runtime.shard import Message
 from rayjt.runtime.totals import Sum, Totals
 from rayjt.runtime.workers import Workers
 
-#: Saving takes at most this share of a job's time, and comes no more often than this.
-SAVING_SHARE, SECONDS_BETWEEN_SAVES = 0.03, 2.0
+#: Saving comes no more often than this.
+SECONDS_BETWEEN_SAVES = 2.0
 #: An interrupted job goes on saving for this long. Slurm and Kubernetes kill it after 30 s.
 _LAST_SAVE_SECONDS = 10.0
 #: The entries of a block of values. Packing one makes several copies of it.
@@ -55,7 +55,7 @@ def run_saved(journal: Journal, workers: Workers, plan: Plan, job: Job, potentia
         if division := journal.get(name + "division"):
             subtrees, legs = subtrees_from(division["subtrees"], plan.reduced.hypergraph), division["legs"]
         else:
-            subtrees, legs = short_tasks(plan, costs.LOG_SLOWDOWN if job.semiring is LOG_SUM else 1)
+            subtrees, legs = short_tasks(plan, LOG_SLOWDOWN if job.semiring is LOG_SUM else 1)
         is_same = len(subtrees) == len(plan.subtrees) and all(map(operator.is_, subtrees, plan.subtrees))
         placed = plan.schedule
         if not is_same or max(legs) > 1:
@@ -81,7 +81,7 @@ def remembered(journal: Journal, name: str, plan: Plan, run: Callable[[], Result
 
 class _SavedProgress(Backup):
     def __init__(self, journal: Journal, name: str, plan: Plan, job: Job, legs: list[int]) -> None:
-        super().__init__(plan.schedule.tasks, Totals(job.goal, len(plan.subtrees)))
+        super().__init__(schedule_of(plan, job).tasks, Totals(job.goal, len(plan.subtrees)))
         self.allowance = saving_allowance()
         self._journal, self._division_name, self._name = journal, name + "division", f"{name}{_layout(plan)}/"
         self._division = None
@@ -97,11 +97,11 @@ class _SavedProgress(Backup):
         if record is None or "draws" in record:
             return record and [Draws(*draws) for draws in record["draws"]]
         pieces, blocks = [], (self._journal.get(f"{self._name}values {label} {number}") for number in itertools.count())
-        for fixed, shape, scale in record["pieces"]:
+        for fixed, states, free, shape, scales in record["pieces"]:
             values = np.empty(math.prod(shape))
             for start in range(0, len(values), _BLOCK):
                 values[start : start + _BLOCK] = next(blocks)
-            pieces.append(Piece(fixed, values.reshape(shape), scale))
+            pieces.append(Piece(fixed, states, free, values.reshape(shape), scales))
         return pieces
 
     def close(self, outputs: Iterable[Output], fetch: Callable[[Output], Message | None]) -> None:
@@ -132,7 +132,7 @@ class _SavedProgress(Backup):
             blocks = (values[start : start + _BLOCK] for values in flat for start in range(0, len(values), _BLOCK))
             for number, block in enumerate(blocks):
                 self._journal.put(f"{self._name}values {label} {number}", block)
-            record = {"pieces": [(piece.fixed, piece.values.shape, piece.scale) for piece in pieces]}
+            record = {"pieces": [(*piece[:3], piece.values.shape, piece.scales) for piece in pieces]}
         self._journal.put(f"{self._name}message {label}", record)
 
     def _drop(self, outputs: set[Output]) -> None:
@@ -148,10 +148,10 @@ class _SavedProgress(Backup):
 
 
 def _layout(plan: Plan) -> str:
-    """A digest of what the axes of messages and the places in partials stand for."""
-    axes = map(plan.message_variables, range(len(plan.subtrees)))
+    """A digest of what the numbers of parcels and the places in partials stand for."""
+    routes = sorted({(task.phase, task.subtree, *map(tuple, task.routes)) for task in plan.schedule.tasks})
     places = (part for model in plan.subtree_models for part in (model.variables, model.beliefs))
-    return digest(*axes, *(part for part in places if not isinstance(part, slice)))
+    return digest(repr(routes), *(part for part in places if not isinstance(part, slice)))
 
 
 def _sum_from(stop: int, partial: Any, early: dict[int, Any]) -> Sum:

@@ -7,7 +7,8 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
 
-from rayjt.plan.divide.schedule import Output, Schedule, Task
+from rayjt.plan.divide.routes import Output
+from rayjt.plan.divide.schedule import Schedule, Task
 from rayjt.report.trace import Span
 from rayjt.runtime.backups import Backup
 from rayjt.runtime.dataflow import Dataflow

@@ -1,7 +1,7 @@
 """One task under way: a subtree's program, run for each slice of a shard."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
@@ -12,10 +12,12 @@ from rayjt.kernel.matrix import run_steps
 from rayjt.kernel.semiring import MAX_SUM, ONE, LogSum, Semiring, SumProduct
 from rayjt.model.lists import starts_of
 from rayjt.plan.costs import LOG_SLOWDOWN
+from rayjt.plan.divide.routes import most_blocks
 from rayjt.plan.divide.schedule import COLLECT, Task
+from rayjt.plan.lower.arena import without_way_back
 from rayjt.plan.query import Goal
-from rayjt.runtime.job import Draws, Partial, SubtreeJob, combine, winners
-from rayjt.runtime.messages import Outbox, Piece, add_into, assemble
+from rayjt.runtime.job import Draws, Edge, Partial, SubtreeJob, combine, winners
+from rayjt.runtime.messages import Inbox, Outbox, Piece, Slot
 from rayjt.runtime.ranked import ranked
 
 #: A message is a list of pieces, except that a job which draws sends assignments down.
@@ -41,6 +43,8 @@ class Shard:
     ) -> None:
         self.part, self.task, self.inputs, self.space, self.tick = part, task, inputs, space, tick
         self.job, self.program = part.job, part.program
+        if task.phase == COLLECT and not task.keeps and len(self.program.axes):
+            self.program = without_way_back(self.program)
         #: The arithmetic of the last steps, and so of the root.
         self.semiring = MAX_SUM if part.maximises else part.job.semiring
         self.is_forward_done = clamped is not None
@@ -54,30 +58,38 @@ class Shard:
         stretches = self.work // (_STRETCH / LOG_SLOWDOWN if isinstance(self.job.semiring, LogSum) else _STRETCH)
         self.pauses = (np.flatnonzero(stretches[1:] > stretches[:-1]) + 1).tolist()
         self.last_step = self.program.forward if task.phase == COLLECT else len(steps)
+        self.inboxes = [
+            self._inbox(MAX_SUM if edge.is_maximum else self.job.semiring, message, edge, edge.table)
+            for edge, message in zip(() if self.is_forward_done else part.inputs, inputs)
+        ]
 
     def run(self) -> tuple[Partial, list[Message]]:
         if self.task.phase == COLLECT:
             return self._collect()
         if self.job.goal is Goal.BEST and not self.part.maximises:
-            return Partial(-math.inf, -math.inf, False), [[] for _ in self.part.inputs]
+            return Partial(-math.inf, -math.inf, False), [[] for _ in range(self.task.parcels)]
         if self.job.goal is Goal.BEST and self.job.draws:
             return self._rank(), []
         return self._draw() if self.job.cases else self._distribute()
 
     def _collect(self) -> tuple[Partial, list[Message]]:
-        outbox = Outbox(self.semiring, self.part.kept)
+        assert self.part.output
+        outbox = self._outbox(self.part.output, self.program.root, self.task.routes[0])
         for number in self.task.slices:
-            self._forward(number)
-            self._send(outbox, self.program.root)
-        return Partial(-math.inf, -math.inf, self.clamped or outbox.clamped), [outbox.pieces]
+            self._fix(number)
+            self._forward()
+            self.clamped |= outbox.add(self.fixed, self.space)
+        return Partial(-math.inf, -math.inf, self.clamped), [*outbox.parcels()]
 
     def _distribute(self) -> tuple[Partial, list[Message]]:
-        part, tables, partial = self.part, self.program.tables, None
-        outboxes = [Outbox(self.semiring, message.variables) for message in part.inputs]
+        part, gradients, partial = self.part, self.program.tables["gradient"], None
+        outboxes = [self._outbox(edge, gradients[edge.table], own) for edge, own in zip(part.inputs, self.task.routes)]
+        reply = part.output and self._inbox(self.semiring, self.inputs[-1], part.output, gradients[part.output.table])
         for number in self.task.slices:
-            self._forward(number)
-            if not part.is_top:
-                self._receive(self.semiring, self.inputs[-1], part.kept, tables[self.program.root]["gradient"])
+            self._fix(number)
+            self._forward()
+            if reply:
+                self.clamped |= reply.fill(self.fixed, self.space)
             beliefs = np.zeros(part.belief_count)
             total, error_bound = self._take_steps(self.semiring, self.program.forward, self.last_step, beliefs)
             if self.job.goal is Goal.MESSAGES:
@@ -86,24 +98,31 @@ class Shard:
             elif self.job.goal is Goal.DERIVATIVES:
                 beliefs, total, error_bound = self._derivatives(), 0.0, math.inf
             partial = combine(partial, Partial(total, error_bound, False, beliefs), maximise=False)
-            for outbox, message in zip(outboxes, part.inputs):
-                self._send(outbox, tables[message.leaf]["gradient"])
+            for outbox in outboxes:
+                self.clamped |= outbox.add(self.fixed, self.space)
         assert partial
-        clamped = self.clamped or any(outbox.clamped for outbox in outboxes)
-        return partial._replace(clamped=clamped), [outbox.pieces for outbox in outboxes]
+        return partial._replace(clamped=self.clamped), [parcel for outbox in outboxes for parcel in outbox.parcels()]
 
     def _draw(self) -> tuple[Partial, list[Message]]:
         """Each slice draws for the cases that it wins, by its weight and Gumbel noise, from the slices before it."""
         part, count = self.part, self.job.cases
         keys, picked = np.full(count, -math.inf), np.zeros((len(self.states), count), np.int32)
-        if not part.is_top:
-            picked[part.rows(part.kept)] = winners(self.inputs[-1]).picked  # type: ignore[arg-type]
-        given, partial = picked[part.rows(part.kept)], None
+        given: dict[int, np.ndarray] = {}
+        if part.output:
+            given = dict(zip(part.output.variables, winners(self.inputs[-1]).picked))  # type: ignore[arg-type]
+            picked[part.rows(given)] = list(given.values()) or 0
+        total = Partial(-math.inf, -math.inf, False)
         for number in self.task.slices:
-            self._forward(number)
+            self._fix(number)
+            agrees = np.ones(count, bool)
+            for variable in given.keys() & self.fixed.keys():
+                agrees &= given[variable] == self.fixed[variable]
+            if not agrees.any():
+                continue
+            self._forward()
             random = np.random.default_rng((self.job.seed, self.task.subtree, number))
-            weights = self._log_weights(given)
-            partial = combine(partial, Partial(float(weights[0]), -math.inf, False), part.maximises)
+            weights = np.where(agrees, self._log_weights(given), -math.inf)
+            total = combine(total, Partial(float(weights[0]), -math.inf, False), part.maximises)
             if part.sliced and not part.maximises:
                 weights = weights + random.gumbel(size=count)
             won = np.flatnonzero(weights > keys)
@@ -117,15 +136,17 @@ class Shard:
                     draw(self.semiring, drawing, int(random.integers(2**62)))
             if cases is not picked:
                 picked[:, won] = cases
-        assert partial
-        messages: list[Message] = [[Draws(keys, picked[part.rows(message.variables)])] for message in part.inputs]
+        messages: list[Message] = []
+        for edge, route in zip(part.inputs, self.task.routes):
+            messages += [[Draws(keys, picked[part.rows(edge.variables)])]] * math.prod(route.values())
         # With no pass back, nothing bounds what clamping may have done.
-        return Partial(partial.total, math.inf, self.clamped, draws=Draws(keys, picked)), messages
+        return Partial(total.total, math.inf, self.clamped, draws=Draws(keys, picked)), messages
 
     def _rank(self) -> Partial:
         """The best assignments of an undivided plan, in the place of beliefs."""
-        self._forward(0)
-        total = float(self._log_weights(np.empty(0))[0])
+        self._fix(0)
+        self._forward()
+        total = float(self._log_weights({})[0])
         rows = ranked(self.program, self.space.arena, self.part.domain.sizes, self.job.draws)
         return Partial(total, math.inf, self.clamped, rows)
 
@@ -135,28 +156,32 @@ class Shard:
         add_derivatives(job.semiring, self.program, self.states, self.space, job.log_unit, tables.start, derivatives)
         return derivatives
 
-    def _log_weights(self, given: np.ndarray) -> np.ndarray:
-        """This slice's share of the subtree's message, at each case's states of the message's variables."""
-        root, states = self.program.root, dict(zip(self.part.kept, given))
-        weights = self._view(root)[tuple(states[v] for v in self.part.kept if v not in self.fixed)]
+    def _log_weights(self, given: Mapping[int, np.ndarray]) -> np.ndarray:
+        """This slice's share of the subtree's message, at each case's states of the message's free variables."""
+        root, places = self.program.root, np.zeros(1, np.int64)
+        for variable in self.part.output.axes if self.part.output else ():
+            places = places * self.part.sizes[variable] + given[variable]
+        weights = self.space.arena[self.program.tables[root]["position"] + places]
         with np.errstate(divide="ignore"):
             weights = np.log(weights / ONE) if isinstance(self.semiring, SumProduct) else weights
-        weights = np.full(self.job.cases, weights + self.space.scales[root] * self.semiring.log_base)
-        for variable in states.keys() & self.fixed.keys():
-            weights[states[variable] != self.fixed[variable]] = -math.inf
-        return weights
+        return np.full(self.job.cases, weights + self.space.scales[root] * self.semiring.log_base)
 
-    def _forward(self, number: int) -> None:
-        part, summing = self.part, self.job.semiring
+    def _fix(self, number: int) -> None:
+        """Give the sliced variables their states in this slice."""
+        part = self.part
         self.slices_done += 1
-        for variable in reversed(part.sliced):
-            states = part.domain.of(part.own[variable])
-            number, self.fixed[variable] = divmod(number, len(states))
-            self.states[part.own[variable]] = states[self.fixed[variable]]
+        for variable, size in reversed(part.sliced.items()):
+            number, state = divmod(number, size)
+            if self.fixed.get(variable) != state:
+                self.fixed[variable] = state
+                self.states[part.own[variable]] = part.domain.of(part.own[variable])[state]
+
+    def _forward(self) -> None:
         if self.is_forward_done:
             return
-        for message, (leaf, variables, is_maximum) in zip(self.inputs, part.inputs):
-            self._receive(MAX_SUM if is_maximum else summing, message, variables, leaf)
+        summing = self.job.semiring
+        for inbox in self.inboxes:
+            self.clamped |= inbox.fill(self.fixed, self.space)
         if type(summing) is type(self.semiring):
             self._take_steps(summing, LOAD, self.program.forward)
             return
@@ -189,19 +214,13 @@ class Shard:
         write_logarithms(self.semiring, self.program, self.space, self.part.exported, logarithms, starts)
         return logarithms
 
-    def _view(self, number: int) -> np.ndarray:
-        table = self.program.tables[number]
-        shape = self.part.domain.sizes[self.program.variables[table["first"] : table["last"]]]
-        return self.space.arena[table["position"] : table["position"] + table["size"]].reshape(shape)
+    def _slot(self, edge: Edge, table: int) -> Slot:
+        return Slot(int(table), int(self.program.tables[table]["position"]), edge.axes)
 
-    def _receive(self, semiring: Semiring, message: Message, variables: Sequence[int], table: int) -> None:
-        scale, clamped = assemble(semiring, message, variables, self.fixed, self._view(table))  # type: ignore[arg-type]
-        self.space.scales[table], self.space.levels[table] = scale, 0.0
-        self.clamped |= clamped
+    def _inbox(self, semiring: Semiring, message: Message, edge: Edge, table: int) -> Inbox:
+        return Inbox(semiring, message, self._slot(edge, table), self.part.sizes)  # type: ignore[arg-type]
 
-    def _send(self, outbox: Outbox, table: int) -> None:
-        """Send a table with its level moved into its scale, since the receiver takes its level to be zero."""
-        level, source = float(self.space.levels[table]), self._view(table)
-        values = np.full(source.shape, self.semiring.zero)
-        self.clamped |= add_into(self.semiring, values, source, -level)
-        outbox.add(self.fixed, values, float(self.space.scales[table]) + level)
+    def _outbox(self, edge: Edge, table: int, route: Mapping[int, int]) -> Outbox:
+        part, slices = self.part, self.task.slices
+        blocks = most_blocks(part.sliced, slices, [v for v in edge.variables if v in part.sliced and v not in route])
+        return Outbox(self.semiring, self._slot(edge, table), edge.order, route, part.sizes, blocks)

@@ -14,7 +14,7 @@ from rayjt.plan.divide.schedule import Schedule
 from rayjt.plan.plan import Plan
 from rayjt.plan.resources import Machines
 from rayjt.report.trace import Span
-from rayjt.runtime.job import Job, subtree_jobs
+from rayjt.runtime.job import Job, schedule_of, subtree_jobs
 from rayjt.runtime.machine import SAFE_SHARE, free_memory, usable_memory
 from rayjt.runtime.ray.session import Session, choose_target, cores_at_hand, open_session, running_ray
 from rayjt.runtime.result import History, Result
@@ -82,7 +82,7 @@ class Workers:
 
         with self._lock.here():
             parts, backend = subtree_jobs(plan, job, tables), self._backend_for(plan)
-            scheduler = Scheduler(backend, plan.schedule, parts, self.progress, checkpoint)
+            scheduler = Scheduler(backend, schedule_of(plan, job), parts, self.progress, checkpoint)
             totals = scheduler.run()
         return totals.result(plan, job, History(backend.name, scheduler.timeline, scheduler.restarts))
 

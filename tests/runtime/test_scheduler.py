@@ -49,7 +49,7 @@ class Simulation:
 
     def run(self, subtrees):
         parts = [SimpleNamespace(job=SimpleNamespace(goal=Goal.BELIEFS), sliced=own.sliced) for own in subtrees]
-        self.counts, self.scheduler = [len(own.children) for own in subtrees], Scheduler(self, self.placed, parts)
+        self.scheduler = Scheduler(self, self.placed, parts)
         # Each slice adds one to its subtree's total.
         totals = [math.exp(own.partial.total) for own in self.scheduler.run().sums]
         assert totals == pytest.approx([own.slices for own in subtrees])
@@ -64,8 +64,7 @@ class Simulation:
         elif node == self.lost_node and self.now < self.lost_at < self.now + seconds:
             seconds, event = self.lost_at - self.now, Lost(actor, "its node is gone")
         else:
-            count = 1 if task.phase == "collect" else self.counts[task.subtree]
-            messages = [(node, self.now, object()) for _ in range(count)]
+            messages = [(node, self.now, object()) for _ in range(task.parcels)]
             event = Done(actor, Partial(math.log(len(task.slices) or 1), 0, False), messages, seconds, str(node), 0)
         self.spans[actor], self.seconds = (self.now, seconds), self.seconds + seconds
         heapq.heappush(self.ends, (self.now + seconds, actor, event))

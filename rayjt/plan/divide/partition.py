@@ -1,26 +1,34 @@
 """Dividing a tree among workers and within a memory budget: by slices, by subtrees, or by both.
 
 A *trial* takes one way to cut the tree, slices each subtree to fit a worker's memory, and plays the schedule out.
-Trials with greedy slices are cheap, and those that anneal after every slice are not. So the search goes in stages:
+Trials with greedy slices are cheap, and those that anneal after every slice are not. So the search goes in stages, and
+ends once a trial is nearly as quick as the workers allow:
 
-1. Try the uncut tree with greedy slices. That settles a job whose work lies in one clique.
-2. Try ever more cuts with greedy slices, for as long as they help.
-3. Try the uncut tree and the best of those cuts again, with annealing, unless the job is hopeless.
+1. Try cuts around `runs` of wide steps, which need memory for wide messages but repeat nothing. Where those messages do
+   not fit, leave the widest cuts out.
+2. Try the uncut tree with greedy slices. That settles a job whose work lies in one clique.
+3. Try ever more cuts at narrow messages with greedy slices, for as long as they help.
+4. Try the best of each stage again, with annealing, unless the job is hopeless.
 """
 
 import itertools
 import math
+import operator
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from rayjt.model.errors import TooLarge
+from rayjt.plan import costs
 from rayjt.plan.costs import ENTRY_BYTES
-from rayjt.plan.divide.schedule import Schedule, schedule
-from rayjt.plan.divide.slicing import fit, slice_seconds, working_bytes
+from rayjt.plan.divide.blocks import cuts_around, in_blocks
+from rayjt.plan.divide.runs import find_runs
+from rayjt.plan.divide.schedule import FAN_IN, Schedule, schedule
+from rayjt.plan.divide.slicing import candidates, fit, slice_seconds, working_bytes
 from rayjt.plan.divide.subtrees import Subtree, centred, narrow_cuts, split, summing_tops, whole
 from rayjt.plan.hypergraph import Hypergraph
+from rayjt.plan.journal import current_journal
 from rayjt.plan.resources import Effort, Machines
 from rayjt.plan.search.search import BEYOND_HOPE, HOPEFUL_SECONDS, is_beyond_hope, needs_too_many_slices
 from rayjt.plan.search.tree import Tree
@@ -30,18 +38,29 @@ from rayjt.report.text import format_size
 _TASK_SECONDS, _MOST_TASKS = 0.5, 4096
 #: A search follows when greedy slices are this far from a perfect split, as a ratio and in seconds.
 _GOOD_ENOUGH, _WORTH_SEARCH = 1.1, 0.5
+#: Beside good runs, the uncut tree is tried only if some slice multiplies its work by less than this.
+_CHEAP_SLICE = 1.2
 #: Subtrees that slices must shrink by more than this are too few to be worth a trial, if more can be had.
 _MOST_SHRINKING = 4
 #: Each trial has this many times the subtrees of the one before, and costs about this much for each of them.
 _MORE_SUBTREES, _TRIAL_SECONDS = 1.5, 0.01
+#: A trial of runs costs about this much for each subtree. Those trials may take this share of the job's time.
+_SUBTREE_SECONDS, _TRIALS_SHARE = 1.5e-3, 0.1
+#: With the widest cut go those that have this share of its entries.
+_NEARLY_AS_WIDE = 0.7
 #: More cuts are given up after this many trials in a row that leave this share of the time.
 _MOST_STALE, _STALE = 2, 0.95
 #: Annealing seldom makes up for starting this far behind.
 _LONG_SHOT = 8
 #: The effort after each slice, in the short trial of a job that looks hopeless.
 _LIGHT_EFFORT = 0.03
-#: A subtree with less than this share of the average one's time is not worth sharing among workers.
-_LIGHT = 0.2
+#: Blocks have at least this many entries, however many workers share them. Each trial has this many times more.
+_LEAST_BLOCK, _LARGER_BLOCKS = 2**13, 4
+#: About what a whole run takes for each entry of its message.
+_RUN_ENTRY_SECONDS = 20e-9
+#: Between nodes, shards are cut along whole variables, into as many as keep this share of the workers busy,
+#: but no more than so many for each.
+_LEVEL, _MOST_SHARDS_A_WORKER = 0.85, 8
 #: A division that turns out not to fit is sliced again, this many times at most, for this much more than its excess.
 _REFITS, _OVERSHOOT = 3, 1.2
 
@@ -52,11 +71,13 @@ class Partition(NamedTuple):
 
 
 class _Candidate(NamedTuple):
-    """Subtrees before any slicing, the workers to fit them to, and how many of those share each heavy subtree."""
+    """Subtrees, in blocks at most; the workers to fit them to; and the most of those that may share a subtree."""
 
     subtrees: list[Subtree]
     machines: Machines
     ways: int
+    #: When each variable is eliminated in the whole tree.
+    rank: np.ndarray
 
 
 class _Trial(NamedTuple):
@@ -69,12 +90,16 @@ class _Trial(NamedTuple):
 def partition(hypergraph: Hypergraph, tree: Tree, machines: Machines, effort: Effort) -> Partition:
     """The quickest division found that fits. Raises `TooLarge` if none does."""
     uncut, ideal = whole(hypergraph, tree), tree.seconds / machines.workers
-    if needs_too_many_slices(tree, machines.memory * len(set(machines.nodes)), effort.limit):
+    if needs_too_many_slices(tree, machines.memory * machines.node_count, effort.limit):
         raise _does_not_fit(uncut, machines)
-    best = _try(_Candidate([uncut], machines, machines.workers), effort.without_annealing())
-    if best.price > max(_GOOD_ENOUGH * ideal, ideal + _WORTH_SEARCH):
+    enough, greedy = max(_GOOD_ENOUGH * ideal, ideal + _WORTH_SEARCH), effort.without_annealing()
+    finalists = _best_runs(hypergraph, tree, machines, effort)
+    if not finalists or finalists[0].price > enough or candidates(uncut).work.min(initial=np.inf) < _CHEAP_SLICE:
+        finalists.append(_try(_Candidate([uncut], machines, machines.workers, tree.rank), greedy))
+    best = min(finalists, key=_price)
+    if best.price > enough:
         choices = _choices_of_workers(uncut, machines)
-        finalists = [best, *(_try(_Candidate([uncut], m, m.workers), effort.without_annealing()) for m in choices[1:])]
+        finalists += [_try(_Candidate([uncut], m, m.workers, tree.rank), greedy) for m in choices[1:]]
         finalists += _best_cuts(hypergraph, tree, choices, effort)
         finalists.sort(key=_price)
         best = finalists[0]
@@ -99,13 +124,62 @@ def _choices_of_workers(uncut: Subtree, machines: Machines) -> list[Machines]:
     return [machines, machines._replace(nodes=tuple(sorted(set(machines.nodes))))]
 
 
+def _best_runs(hypergraph: Hypergraph, tree: Tree, machines: Machines, effort: Effort) -> list[_Trial]:
+    """Stage 1. Gives the best trial, or none if no table is wide."""
+    widest, trials = float(tree.entries.max()), list[_Trial]()
+    ways = min(_useful_workers(_RUN_ENTRY_SECONDS * widest / 2, machines), machines.workers)
+    block = max(min(costs.BLOCK_ENTRIES, widest / ways), _LEAST_BLOCK)
+    if block >= widest or tree.seconds > BEYOND_HOPE * effort.limit:
+        return []
+    tree, spent, before = centred(hypergraph, tree, bool(effort.factor)), 0.0, math.inf
+    while block < widest:
+        for subtrees, rank in _cuttings_around_runs(hypergraph, tree, block, machines):
+            own = [
+                _try(_Candidate(subtrees, machines, ways, rank), effort.without_annealing())
+                for ways in _choices_of_ways(machines)
+            ]
+            spent += len(own) * len(subtrees) * _SUBTREE_SECONDS
+            last, trials = trials[-1].price if trials else math.inf, [*trials, min(own, key=_price)]
+            if spent > _TRIALS_SHARE * min(map(_price, trials)):
+                return [min(trials, key=_price)]
+            if last < trials[-1].price:
+                break
+        price = min(map(_price, trials), default=math.inf)
+        if price > _STALE * before or price == math.inf:
+            break
+        block, before = _LARGER_BLOCKS * block, price
+    return sorted(trials, key=_price)[:1]
+
+
+def _cuttings_around_runs(
+    hypergraph: Hypergraph, tree: Tree, block: float, machines: Machines
+) -> Iterator[tuple[list[Subtree], np.ndarray]]:
+    """Subtrees in blocks, and their tree's ranks: with every cut that may fit, and then without the widest in turn."""
+    runs = find_runs(hypergraph, tree, block)
+    tree, cuts = runs.tree, np.array(cuts_around(runs, block), np.int64)
+    while len(cuts):
+        entries = tree.entries[cuts]
+        if ENTRY_BYTES * (entries.sum() + entries.max()) < machines.memory * machines.node_count:
+            subtrees = split(hypergraph, tree, [*cuts.tolist(), len(tree.entries) - 1])
+            yield [in_blocks(subtree, block, tree.rank) for subtree in subtrees], tree.rank
+            if ENTRY_BYTES * entries.max() <= costs.CACHE_BYTES:
+                return
+        cuts = cuts[entries < _NEARLY_AS_WIDE * entries.max()]
+
+
+def _choices_of_ways(machines: Machines) -> list[int]:
+    """The two sides of a centred tree can run at once, each on half the workers, and so with fewer tasks."""
+    return [machines.workers, machines.workers // 2] if machines.workers >= 4 else [machines.workers]
+
+
 def _best_cuts(hypergraph: Hypergraph, tree: Tree, choices: list[Machines], effort: Effort) -> list[_Trial]:
-    """Stage 2. Gives the best trial, or none if the tree cannot be cut."""
+    """Stage 3. Gives the best trial, or none if the tree cannot be cut."""
     trials: list[_Trial] = []
     ideal, price, stale = tree.seconds / choices[0].workers, math.inf, 0
-    for subtrees in _cuttings(hypergraph, centred(hypergraph, tree, bool(effort.factor)), choices[0]):
+    tree = centred(hypergraph, tree, bool(effort.factor))
+    for subtrees in _cuttings(hypergraph, tree, choices[0]):
         # Either subtrees run side by side, a worker each, or all the workers share each heavy one.
-        candidates = [_Candidate(subtrees, m, ways) for m in choices for ways in sorted({1, m.workers})]
+        candidates = [_Candidate(subtrees, m, ways, tree.rank) for m in choices for ways in sorted({1, m.workers})]
         trials += [_try(candidate, effort.without_annealing()) for candidate in candidates]
         before, price = price, min(map(_price, trials))
         stale = stale + 1 if _STALE * before < price < math.inf else 0
@@ -123,7 +197,7 @@ def _shows_promise(trial: _Trial, limit: float, effort: Effort) -> bool:
 
 
 def _annealed(finalists: list[_Trial], ideal: float, effort: Effort) -> _Trial:
-    """Stage 3. The finalists come best first."""
+    """Stage 4. The finalists come best first."""
     best = finalists[0]
     for trial in finalists:
         if trial.price <= _LONG_SHOT * finalists[0].price:
@@ -162,28 +236,51 @@ def _cuttings(hypergraph: Hypergraph, tree: Tree, machines: Machines) -> Iterato
 
 def _try(candidate: _Candidate, effort: Effort) -> _Trial:
     """Slice each subtree to a worker's share of the memory that the messages leave, and play the schedule out."""
-    subtrees, machines, ways = candidate
+    subtrees, machines, ways, rank = candidate
     messages = [ENTRY_BYTES * float(subtree.tree.entries[-1]) for subtree in subtrees[:-1]]
-    memory = (machines.memory - sum(messages)) / machines.workers_per_node - 2 * max(messages, default=0)
-    times = np.array([slice_seconds(subtree) for subtree in subtrees])
+    memory = (
+        machines.memory - (sum(messages) + max(messages, default=0)) / machines.node_count
+    ) / machines.workers_per_node
+    times = np.array([subtree.slices * slice_seconds(subtree) for subtree in subtrees])
     efforts = [effort._replace(longest=effort.longest * share) for share in (times / times.sum()).tolist()]
-    own_ways = np.where(times > _LIGHT * times.mean(), ways, 1).tolist()
+    phases = 2 if messages else 1
+    own_ways = [min(_useful_workers(seconds / phases, machines), ways) for seconds in times.tolist()]
     for _ in range(_REFITS):
-        subtrees = [
-            _sharded(subtree, memory, sharers, len(subtrees) == 1, own_effort)
-            for subtree, sharers, own_effort in zip(subtrees, own_ways, efforts)
-        ]
+        subtrees = [fit(subtree, memory, count, own) for subtree, count, own in zip(subtrees, own_ways, efforts)]
+        if messages:
+            subtrees = [_in_shards(*own, machines, rank) for own in zip(subtrees, own_ways)]
+        else:
+            subtrees = [_in_short_tasks(subtrees[0], own_ways[0], effort)]
         placed = schedule(subtrees, machines)
         # Shards can send more than one whole message between them, which shows only now.
         memory -= _OVERSHOOT * (placed.peak_bytes - machines.memory) / machines.workers_per_node
-        if placed.peak_bytes <= machines.memory or memory <= 0 or len(subtrees) == 1:
+        if placed.peak_bytes <= machines.memory or memory <= 0 or not messages:
             break
-    return _Trial(candidate, Partition(subtrees, placed), placed.price(machines))
+    price = placed.price(machines)
+    if current_journal.get() is not None and price > costs.LOST_SECONDS:
+        # A checkpoint that cannot keep up with the messages is no use: count the time that it would need to.
+        price = max(price, 2 * sum(messages) * costs.SAVED_BYTE_SECONDS / costs.SAVING_SHARE)
+    return _Trial(candidate, Partition(subtrees, placed), price)
 
 
-def _sharded(subtree: Subtree, memory: float, ways: int, is_alone: bool, effort: Effort) -> Subtree:
-    subtree = fit(subtree, memory, ways, effort)
-    if is_alone:
-        seconds = min(subtree.slices * slice_seconds(subtree), effort.limit)
-        ways *= max(1, min(int(seconds / ways / _TASK_SECONDS), _MOST_TASKS // ways))
+def _useful_workers(seconds: float, machines: Machines) -> int:
+    """On w workers some work takes its time over w, plus w times the driver's for a task: least at a square root."""
+    return max(int(math.sqrt(seconds / machines.transfers.task_seconds)), 1)
+
+
+def _in_short_tasks(subtree: Subtree, ways: int, effort: Effort) -> Subtree:
+    """The shards of a lone subtree, which need no messages."""
+    seconds = min(subtree.slices * slice_seconds(subtree), effort.limit)
+    ways *= max(1, min(int(seconds / ways / _TASK_SECONDS), _MOST_TASKS // ways))
     return subtree._replace(shards=min(subtree.slices, ways))
+
+
+def _in_shards(subtree: Subtree, ways: int, machines: Machines, rank: np.ndarray) -> Subtree:
+    """The variables that are eliminated last lead: the next subtree's shards then need what is on their own node."""
+    sliced = tuple(sorted(subtree.sliced, key=lambda variable: -rank[subtree.names[variable]]))
+    shards = min(subtree.slices, ways)
+    if machines.node_count > 1 or ways > FAN_IN:
+        counts = itertools.accumulate(subtree.hypergraph.sizes[list(sliced)].tolist(), operator.mul)
+        level = (count for count in counts if count >= _LEVEL * ways * math.ceil(count / ways))
+        shards = min(next(level, subtree.slices), _MOST_SHARDS_A_WORKER * ways) if ways > 1 else 1
+    return subtree._replace(sliced=sliced, shards=shards)

@@ -1,41 +1,41 @@
 """Tasks and their placement: which actor runs each shard of each subtree, and how long the whole should take."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from rayjt.plan.costs import CACHE_BYTES, ENTRY_BYTES, FRESH_BYTE_SECONDS, MESSAGE_ENTRY_SECONDS, PASSES
+from rayjt.plan.divide.placement import Placement
+from rayjt.plan.divide.routes import Output, Routes, side_of
 from rayjt.plan.divide.slicing import slice_seconds, working_bytes
 from rayjt.plan.divide.subtrees import Subtree
 from rayjt.plan.resources import Machines
 
 COLLECT, DISTRIBUTE = "collect", "distribute"
-#: Of the actors that would end within this share of the soonest, a task goes to the one that holds least.
-_NEARLY_AS_SOON = 0.01
 #: A message is gathered if it would need more references than this for each sender and receiver. A gather adds up
 #: this many pieces.
 _MOST_REFERENCES, FAN_IN = 16, 16
 
-#: A task's number, and which of its messages.
-Output = tuple[int, int]
 _Inputs = tuple[tuple[Output, ...], ...]
 
 
 class Task(NamedTuple):
     """Some slices of one subtree in one phase. The top subtree has no COLLECT: its DISTRIBUTE goes up and back.
 
-    A task adds to its own messages those that it has `carried` over from earlier tasks of its subtree and phase. So a
+    A task adds to its own parcels those that it has `carried` over from earlier tasks of its subtree and phase. So a
     shard can run as several *legs* in a row, and a *gather*, which has no slices, can add up many shards' messages.
     """
 
     phase: str
     subtree: int
     slices: range
-    #: The pieces of each child's message, then of the parent's, and then of each of the `carried` messages.
+    #: The parcels that it needs of each child's message and of the parent's, and then those that it has `carried`.
     inputs: _Inputs
+    #: For each message that it sends, the sizes of the variables that tell its parcels apart.
+    routes: Sequence[Mapping[int, int]]
     wave: int
     seconds: float
     actor: int
@@ -51,6 +51,10 @@ class Task(NamedTuple):
     def needs(self) -> list[Output]:
         return [output for message in self.inputs for output in message]
 
+    @property
+    def parcels(self) -> int:
+        return sum(math.prod(route.values()) for route in self.routes)
+
 
 class Schedule(NamedTuple):
     """Every task comes after those that it needs."""
@@ -65,6 +69,19 @@ class Schedule(NamedTuple):
     room: Sequence[float]
     #: Whether each subtree has an actor of its own.
     actor_each: bool
+    #: For each subtree but the top, a parcel from every sender of its parent's message.
+    replies: Mapping[int, tuple[Output, ...]]
+
+    def for_draws(self) -> "Schedule":
+        """Assignments go down in place of tables, and any of the parent's shards may have won a case."""
+
+        def widened(task: Task) -> Task:
+            if task.phase == COLLECT or not task.slices or task.subtree not in self.replies:
+                return task
+            reply = len(task.inputs) - task.carried - 1
+            return task._replace(inputs=(*task.inputs[:reply], self.replies[task.subtree], *task.inputs[reply + 1 :]))
+
+        return self._replace(tasks=list(map(widened, self.tasks)))
 
     def price(self, machines: Machines) -> float:
         """The time, with that of touching its memory for the first time; infinite if it does not fit."""
@@ -80,30 +97,22 @@ def schedule(
     `legs` says into how many tasks each subtree's shards are cut, if not one.
     """
     working, legs = [working_bytes(subtree) for subtree in subtrees], legs or [1] * len(subtrees)
-    kept = _Placer(subtrees, working, legs, machines, actor_each, keeps=True).place()
-    if len(subtrees) == 1 or kept.peak_bytes <= min(machines.memory, CACHE_BYTES):
+    kept = _Listing(subtrees, working, legs, machines, actor_each, keeps=True).schedule()
+    if kept.peak_bytes <= min(machines.memory, CACHE_BYTES) or not any(task.keeps for task in kept.tasks):
         return kept
-    recomputed = _Placer(subtrees, working, legs, machines, actor_each, keeps=False).place()
+    recomputed = _Listing(subtrees, working, legs, machines, actor_each, keeps=False).schedule()
     return min(recomputed, kept, key=lambda placed: placed.price(machines))
 
 
-def _whole_bytes(subtree: Subtree, scope: np.ndarray) -> float:
-    return ENTRY_BYTES * math.prod(subtree.hypergraph.sizes[scope].astype(float))
+class _Message(NamedTuple):
+    """The parcels that each of the receiver's shards needs, one from each sender, and the bytes that each node made."""
+
+    needs: Sequence[tuple[Output, ...]]
+    samples: tuple[Output, ...]
+    held: np.ndarray
 
 
-def _piece_bytes(subtree: Subtree, scope: np.ndarray) -> float:
-    """The most that one shard sends of a message: a block for each assignment of the sliced variables that it has."""
-    sizes = subtree.hypergraph.sizes
-    blocks = math.prod(float(sizes[variable]) for variable in scope.tolist() if variable in subtree.sliced)
-    return min(1.0, -(-subtree.slices // subtree.shards) / blocks) * _whole_bytes(subtree, scope)
-
-
-def _outputs(tasks: Sequence[int], count: int) -> _Inputs:
-    """The pieces of each of the `count` messages that these tasks send."""
-    return tuple(tuple((task, message) for task in tasks) for message in range(count))
-
-
-class _Placer:
+class _Listing:
     """With `keeps`, a shard of one slice stays in memory between its phases. Without, it is computed again."""
 
     def __init__(
@@ -119,36 +128,34 @@ class _Placer:
         self.actor_each, self.keeps, self.nodes = actor_each, keeps, machines.nodes
         if actor_each:
             self.nodes = tuple(machines.nodes[actor % len(machines.nodes)] for actor in range(len(subtrees)))
+        self.sides, self.placement = list(map(side_of, subtrees)), Placement(machines, self.nodes)
         self.tasks: list[Task] = []
-        self.ends: list[float] = []
-        self.sent: list[list[float]] = []
-        self.free_at, self.held, self.scratch = (np.zeros(len(self.nodes)) for _ in range(3))
-        self.node_of, self.actors = np.array(self.nodes), np.arange(len(self.nodes))
+        #: By actor: the bytes of the shards that it keeps, and the most that it needs besides for any one phase.
+        self.kept, self.scratch = np.zeros(len(self.nodes)), np.zeros(len(self.nodes))
         #: The actors that keep each subtree's shards.
         self.homes: dict[int, list[int]] = {}
 
-    def place(self) -> Schedule:
-        up: dict[int, tuple[Output, ...]] = {}
-        down: dict[int, _Inputs] = {len(self.subtrees) - 1: ()}
+    def schedule(self) -> Schedule:
+        up: dict[int, _Message] = {}
+        down: dict[int, _Message] = {}
         parents = {child: number for number, subtree in enumerate(self.subtrees) for child in subtree.children}
-        for number in self._by_height()[:-1]:
-            subtree = self.subtrees[number]
-            inputs = tuple(up[child] for child in subtree.children)
-            (up[number],) = self._add_phase(COLLECT, number, inputs, [subtree.kept], [parents[number]])
-        for number in reversed(self._by_height()):
-            subtree = self.subtrees[number]
-            inputs = tuple(up[child] for child in subtree.children) + down[number]
-            scopes = [subtree.hypergraph.scope(leaf) for leaf in subtree.message_leaves]
-            messages = self._add_phase(DISTRIBUTE, number, inputs, scopes, subtree.children)
-            down.update((child, (message,)) for child, message in zip(subtree.children, messages))
-        # An upward message is dropped when its receiver is done, which is when the downward one has been made.
-        in_messages = sum(max(self._bytes(up[child]), self._bytes(down[child][0])) for child in up)
-        peaks = in_messages + np.bincount(self.node_of, self.held + self.scratch)
-        spare = (self.machines.memory - peaks[self.node_of]) / np.bincount(self.node_of)[self.node_of]
+        for number in (order := self._by_height())[:-1]:
+            inputs = [up[child] for child in self.subtrees[number].children]
+            (up[number],) = self._add_phase(COLLECT, number, inputs, [parents[number]])
+        for number in reversed(order):
+            children = self.subtrees[number].children
+            inputs = [up[child] for child in children] + ([down[number]] if number in down else [])
+            down.update(zip(children, self._add_phase(DISTRIBUTE, number, inputs, children)))
+        node_of = self.placement.node_of
+        peaks = np.bincount(node_of, self.kept + self.scratch)
+        for child in up:
+            # An upward message is dropped when its receiver is done, which is when the downward one has been made.
+            peaks += np.maximum(up[child].held, down[child].held)
+        spare = (self.machines.memory - peaks[node_of]) / np.bincount(node_of)[node_of]
         room = np.full(len(self.nodes), -math.inf) if self.actor_each else self.scratch + spare
-        # The driver starts one task at a time.
-        seconds = max(*self.ends, len(self.tasks) * self.machines.transfers.task_seconds)
-        return Schedule(self.tasks, self.nodes, seconds, float(peaks.max()), room.tolist(), self.actor_each)
+        replies = {child: message.samples for child, message in down.items()}
+        costs = self.placement.seconds, float(peaks.max()), room.tolist()
+        return Schedule(self.tasks, self.nodes, *costs, self.actor_each, replies)
 
     def _by_height(self) -> list[int]:
         heights: list[int] = []
@@ -156,30 +163,53 @@ class _Placer:
             heights.append(max((heights[child] + 1 for child in subtree.children), default=0))
         return sorted(range(len(heights)), key=heights.__getitem__)
 
-    def _bytes(self, outputs: Sequence[Output]) -> float:
-        return sum(self.sent[task][message] for task, message in outputs)
+    def _add_phase(self, phase: str, number: int, inputs: list[_Message], receivers: Sequence[int]) -> list[_Message]:
+        """Add a subtree's tasks, which send a message to each of the subtrees `receivers`."""
+        routes, gathers = self._routes(number, receivers)
+        senders, made = [], np.zeros(len(self.nodes))
+        for shard in range(self.subtrees[number].shards):
+            senders.append(
+                self._add_shard(phase, number, shard, tuple(own.needs[shard] for own in inputs), routes, made)
+            )
+        if gathers:
+            return self._gathered(senders, routes, receivers)
+        messages, firsts = [], [0] * len(senders)
+        for own in routes:
+            needs = [tuple((senders[s], firsts[s] + place) for s, place in wanted) for wanted in own.needs()]
+            counts = [math.prod(own.route(shard).values()) for shard in range(len(senders))]
+            every = [
+                (sender, first + at) for sender, first, count in zip(senders, firsts, counts) for at in range(count)
+            ]
+            messages.append(_Message(needs, tuple(zip(senders, firsts)), self.placement.bytes_by_node(every)))
+            firsts = [first + count for first, count in zip(firsts, counts)]
+        return messages
 
-    def _add_phase(
-        self, phase: str, number: int, inputs: _Inputs, scopes: list[np.ndarray], receivers: Sequence[int]
-    ) -> _Inputs:
-        """Add a subtree's tasks, which send a message over each of `scopes`. Returns the pieces of those."""
-        subtree = self.subtrees[number]
-        sent = [_piece_bytes(subtree, scope) for scope in scopes]
-        senders = [self._add_shard(phase, number, shard, inputs, sent) for shard in range(subtree.shards)]
-        readers = max((self.subtrees[other].shards * self.legs[other] for other in receivers), default=0)
-        if len(senders) * readers > _MOST_REFERENCES * (len(senders) + readers):
-            wholes = [_whole_bytes(subtree, scope) for scope in scopes]
-            while len(senders) > 1:
-                senders = [self._add_gather(senders[at : at + FAN_IN], wholes) for at in range(0, len(senders), FAN_IN)]
-        return _outputs(senders, len(scopes))
+    def _routes(self, number: int, receivers: Sequence[int]) -> tuple[list[Routes], bool]:
+        """The routes of a subtree's messages, and whether they need so many references that they are gathered."""
 
-    def _add_shard(self, phase: str, number: int, shard: int, inputs: _Inputs, sent: list[float]) -> int:
-        """Add a shard's legs, and return the last."""
-        subtree, legs = self.subtrees[number], self.legs[number]
+        def routes_to(other: int, is_split: bool) -> Routes:
+            return Routes(self.subtrees[min(number, other)].kept_sizes, self.sides[number], self.sides[other], is_split)
+
+        routes = [routes_to(other, True) for other in receivers]
+        for own, other in zip(routes, receivers):
+            ends = self.subtrees[number].shards + self.subtrees[other].shards * self.legs[other]
+            if own.references() * self.legs[other] > _MOST_REFERENCES * ends:
+                return [routes_to(other, False) for other in receivers], True
+        return routes, False
+
+    def _add_shard(
+        self, phase: str, number: int, shard: int, inputs: _Inputs, routes: list[Routes], made: np.ndarray
+    ) -> int:
+        """Add a shard's legs, and return the last. `made` has the bytes that each actor has sent in this phase."""
+        subtree, legs, slices = self.subtrees[number], self.legs[number], self.sides[number].shards[shard]
         kept = self.keeps and subtree.slices == subtree.shards and number < len(self.subtrees) - 1
         seconds = (1 / PASSES if phase == COLLECT else 1 - kept / PASSES) * slice_seconds(subtree)
-        bounds = [subtree.slices * (shard * legs + leg) // (subtree.shards * legs) for leg in range(legs + 1)]
+        bounds = [slices.start + (slices.stop - slices.start) * leg // legs for leg in range(legs + 1)]
         home = self.homes[number][shard] if kept and phase == DISTRIBUTE else None
+        sent = [size for own in routes for size in own.parcel_bytes(shard)]
+        # A leg adds up the parcels that it carries and its own. Ray copies a task's parcels into its store.
+        copies = sum(sent) * (2 * (legs > 1) + bool(self.machines.transfers.local_byte_seconds))
+        needs = [output for message in inputs for output in message]
         carried: _Inputs = ()
         for start, stop in pairwise(bounds):
             task = Task(
@@ -187,28 +217,44 @@ class _Placer:
                 number,
                 range(start, stop),
                 inputs + carried,
+                [own.route(shard) for own in routes],
                 wave=0,
                 seconds=(stop - start) * seconds,
                 actor=0,
                 carried=len(carried),
-                covers=range(bounds[0], stop),
+                covers=range(slices.start, stop),
                 keeps=kept and phase == COLLECT,
-                peak_bytes=2 * sum(sent) + self.working[number],
+                peak_bytes=self.working[number] + sum(sent) + copies + sum(map(self.placement.bytes_of, needs)),
             )
             home = self._place(task, sent, home, turn=shard)
-            carried = _outputs([len(self.tasks) - 1], len(sent))
+            carried = tuple(((len(self.tasks) - 1, place),) for place in range(len(sent)))
         assert home is not None
         if task.keeps:
-            self.held[home] += self.working[number]
+            self.kept[home] += self.working[number]
+            self.placement.keep(home, self.working[number])
             self.homes.setdefault(number, []).append(home)
-        self.scratch[home] = max(self.scratch[home], 2 * sum(sent) if kept else task.peak_bytes)
+        # Until a whole phase is over, a downward message stands beside the upward one that it replaces.
+        made[home] += sum(sent) if phase == DISTRIBUTE else 0
+        own = made[home] + copies + self.placement.fetched_bytes(needs, home) + (0 if kept else self.working[number])
+        self.scratch[home] = max(self.scratch[home], own)
         return len(self.tasks) - 1
 
-    def _add_gather(self, senders: list[int], wholes: list[float]) -> int:
-        """Add a task that adds up the senders' messages. A receiver then needs one reference in place of many."""
-        first, last, inputs = self.tasks[senders[0]], self.tasks[senders[-1]], _outputs(senders, len(wholes))
-        received = [self._bytes(pieces) for pieces in inputs]
-        sent = list(map(min, received, wholes))
+    def _gathered(self, senders: list[int], routes: list[Routes], receivers: Sequence[int]) -> list[_Message]:
+        """Add tasks that add up the senders' messages. A receiver then needs one reference in place of many."""
+        held = [self.placement.bytes_by_node([(sender, at) for sender in senders]) for at in range(len(routes))]
+        while len(senders) > 1:
+            senders = [self._add_gather(senders[at : at + FAN_IN], routes) for at in range(0, len(senders), FAN_IN)]
+        wholes = [((senders[0], place),) for place in range(len(routes))]
+        return [
+            _Message([whole] * self.subtrees[other].shards, whole, own + self.placement.bytes_by_node(whole))
+            for whole, other, own in zip(wholes, receivers, held)
+        ]
+
+    def _add_gather(self, senders: list[int], routes: list[Routes]) -> int:
+        first, last = self.tasks[senders[0]], self.tasks[senders[-1]]
+        inputs = tuple(tuple((sender, place) for sender in senders) for place in range(len(routes)))
+        received = [sum(map(self.placement.bytes_of, pieces)) for pieces in inputs]
+        sent = [min(size, own.whole_bytes) for size, own in zip(received, routes)]
         task = first._replace(
             slices=range(0),
             inputs=inputs,
@@ -220,25 +266,13 @@ class _Placer:
         )
         actor = self._place(task, sent)
         self.scratch[actor] = max(self.scratch[actor], task.peak_bytes)
-        for sender in senders:
-            self.held[self.tasks[sender].actor] += sum(self.sent[sender])
         return len(self.tasks) - 1
 
     def _place(self, task: Task, sent: list[float], home: int | None = None, turn: int = 0) -> int:
-        """Give a task its actor, and return that. The driver starts `turn` others first that are ready with it."""
-        transfers, needs = self.machines.transfers, task.needs
-        home = task.subtree if self.actor_each else home
-        actors = self.actors if home is None else self.actors[home : home + 1]
-        ready = max((self.ends[sender] for sender, _ in needs), default=0.0) + turn * transfers.task_seconds
-        seconds = task.seconds + transfers.task_seconds
-        ends = np.maximum(self.free_at[actors], ready) + (seconds + sum(sent) * transfers.local_byte_seconds)
-        for sender, message in needs:
-            elsewhere = self.node_of[actors] != self.nodes[self.tasks[sender].actor]
-            ends += elsewhere * self.sent[sender][message] * transfers.remote_byte_seconds
-        choice = int(np.argmin(ends * (1 + _NEARLY_AS_SOON * self.held[actors] / (self.held[actors].max() + 1))))
-        actor, wave = int(actors[choice]), max((self.tasks[sender].wave + 1 for sender, _ in needs), default=0)
-        self.free_at[actor] = ends[choice]
-        self.tasks.append(task._replace(wave=wave, seconds=seconds, actor=actor))
-        self.ends.append(float(ends[choice]))
-        self.sent.append(sent)
+        needs = task.needs
+        actor = self.placement.add(task.seconds, needs, sent, task.subtree if self.actor_each else home, turn)
+        wave = max((self.tasks[sender].wave + 1 for sender, _ in needs), default=0)
+        self.tasks.append(
+            task._replace(wave=wave, seconds=task.seconds + self.machines.transfers.task_seconds, actor=actor)
+        )
         return actor

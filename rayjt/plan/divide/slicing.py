@@ -19,8 +19,6 @@ from rayjt.plan.resources import Effort
 from rayjt.plan.search.anneal import anneal, sweep_seconds
 from rayjt.plan.search.tree import tree_of
 
-#: Besides its place in the arena, a message is copied and rescaled on its way in or out.
-_MESSAGE_COPIES = 3
 #: Beyond this many entries, positions in an arena would overflow.
 _MOST_PLACED = 2**60
 #: On its way to the caches, slicing shrinks the tables by the first factor at a time, and may multiply the time by the
@@ -63,7 +61,7 @@ def working_bytes(subtree: Subtree) -> float:
         outputs = marginals_of(variables, np.zeros_like(variables), np.zeros(len(variables) + 1, np.int64))
         sizes, is_message = subtree.hypergraph.sizes, subtree.message_nodes()
         entries = list_steps(tree, sizes, tree.rank, outputs, is_message, False, COMPLETE).arena_size
-    return ENTRY_BYTES * (entries + _MESSAGE_COPIES * message_entries(subtree))
+    return ENTRY_BYTES * entries
 
 
 def fit(subtree: Subtree, memory: float, workers: int, effort: Effort) -> Subtree:

@@ -39,6 +39,18 @@ class Subtree(NamedTuple):
         return math.prod(int(self.hypergraph.sizes[variable]) for variable in self.sliced)
 
     @property
+    def sliced_sizes(self) -> dict[int, int]:
+        """The size of each sliced variable, slowest first, by its number in the whole hypergraph."""
+        return self._sizes_of(list(self.sliced))
+
+    @property
+    def kept_sizes(self) -> dict[int, int]:
+        return self._sizes_of(self.kept)
+
+    def _sizes_of(self, variables: np.ndarray | list[int]) -> dict[int, int]:
+        return dict(zip(self.names[variables].tolist(), self.hypergraph.sizes[variables].tolist()))
+
+    @property
     def message_leaves(self) -> np.ndarray:
         return np.flatnonzero(self.sources < 0)
 

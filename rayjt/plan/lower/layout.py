@@ -8,7 +8,7 @@ from rayjt.jit import entry, helper
 from rayjt.kernel.program import AXIS, GIVEN, INDEXED, OUTER, PORT, Program, repeat_along, set_strides
 from rayjt.plan.costs import SMALL_STEP
 from rayjt.plan.lower.steps import Steps
-from rayjt.plan.lower.tiling import assign_roles
+from rayjt.plan.lower.tiling import assign_roles, assign_stream_roles, can_stream
 from rayjt.plan.outputs import Outputs
 from rayjt.plan.reduce.states import Domain
 
@@ -125,7 +125,14 @@ def _choose_loops(listed: Steps, sizes: np.ndarray, offsets: np.ndarray, axes: n
             used_offsets = _index(outs, loops, sizes, strides, offsets, used_offsets)
         else:
             own = axes[used_axes:]
-            step["method"], added = assign_roles(own, _list_axes(loops, sizes, strides, own), number < matrix_steps)
+            _sort_by_nearest(loops, strides)
+            added = _list_axes(loops, sizes, strides, own)
+            if x["size"] < y["size"]:
+                _swap_inputs(step, own[:added])
+            if can_stream(own[:added]):
+                step["method"], added = assign_stream_roles(own, added)
+            else:
+                step["method"], added = assign_roles(own, added, number < matrix_steps)
             step["first"], step["last"], used_axes = used_axes, used_axes + added, used_axes + added
         for variable in loops:
             strides.x[variable] = strides.y[variable] = strides.out[variable] = 0
@@ -134,22 +141,54 @@ def _choose_loops(listed: Steps, sizes: np.ndarray, offsets: np.ndarray, axes: n
 
 @helper
 def _interleave(xs: np.ndarray, ys: np.ndarray, strides: Strides, union: np.ndarray) -> int:
-    """The variables of both inputs, fastest first. A step's result has none that they lack."""
+    """The variables of both inputs, with x's fastest first. A step's result has none that they lack."""
     i, j, count = len(xs) - 1, len(ys) - 1, 0
     while i >= 0 or j >= 0:
-        if i < 0 or (j >= 0 and _comes_first(ys[j], xs[i], strides)):
-            union[count], j = ys[j], j - 1
+        if j >= 0 and strides.x[ys[j]]:
+            j -= 1
+        elif i < 0 or (j >= 0 and _comes_first(ys[j], xs[i], strides)):
+            union[count], j, count = ys[j], j - 1, count + 1
         else:
-            union[count], i, j = xs[i], i - 1, j - (j >= 0 and xs[i] == ys[j])
-        count += 1
+            union[count], i, count = xs[i], i - 1, count + 1
     return count
 
 
 @helper
-def _comes_first(in_y: int, in_x: int, strides: Strides) -> bool:
-    if strides.x[in_y] or strides.y[in_x]:
-        return bool(strides.x[in_y] == 0)
-    return bool(strides.out[in_y] < strides.out[in_x])
+def _comes_first(only_in_y: int, in_x: int, strides: Strides) -> bool:
+    if strides.y[in_x]:
+        return bool(strides.y[only_in_y] < strides.y[in_x])
+    return bool(strides.out[only_in_y] < strides.out[in_x])
+
+
+@helper
+def _sort_by_nearest(loops: np.ndarray, strides: Strides) -> None:
+    """Where the three tables disagree about the order of their axes, sort by the least stride in any of them."""
+    agree = True
+    for along in (strides.x, strides.y, strides.out):
+        before = 0
+        for variable in loops:
+            agree &= along[variable] == 0 or along[variable] >= before
+            before = max(before, along[variable])
+    for end in range(0 if agree else len(loops)):
+        place, variable = end, loops[end]
+        while place and _nearest(loops[place - 1], strides) > _nearest(variable, strides):
+            loops[place], place = loops[place - 1], place - 1
+        loops[place] = variable
+
+
+@helper
+def _nearest(variable: int, strides: Strides) -> int:
+    least = 1 << 62
+    for along in (strides.x, strides.y, strides.out):
+        least = min(least, along[variable]) if along[variable] else least
+    return least
+
+
+@helper
+def _swap_inputs(step: np.void, axes: np.ndarray) -> None:
+    step["x"], step["y"] = step["y"], step["x"]
+    for axis in axes:
+        axis["x"], axis["y"] = axis["y"], axis["x"]
 
 
 @helper

@@ -4,16 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rayjt.jit import allocating, entry, helper, inlined
-from rayjt.kernel.elements import LANES
+from rayjt.jit import allocating, entry, helper
 from rayjt.kernel.program import STEP, TABLE
+from rayjt.plan.lower.arena import place
 from rayjt.plan.outputs import Outputs
 from rayjt.plan.search.tree import Tree
 
-#: Smaller tables are not worth a search for reused space.
-_REUSED = 64
-#: The holes in the arena that are remembered; a smaller one is lost.
-_HOLES = 32
 #: The step back to a leaf, which only an output would need, costs about this share of the step forward from it.
 _LEAF_GRADIENT = 0.7
 
@@ -113,7 +109,7 @@ def _list(
             last_use[tables[node]["gradient"]] = 0
             last_use[node] *= reach != EVERY_MESSAGE
     sums = sums if tree.maximises[root] else len(steps) + 1
-    return tables, variables, steps, loaded, results, forward, sums, unit, total, _place(tables, steps, last_use)
+    return tables, variables, steps, loaded, results, forward, sums, unit, total, place(tables, steps, last_use)
 
 
 @helper
@@ -127,11 +123,11 @@ def _add_merges(listing: Listing, tree: Tree, maximising: bool) -> None:
 @helper
 def _sort_by_rank(source: np.ndarray, first: int, last: int, rank: np.ndarray, target: np.ndarray) -> None:
     for end in range(first, last):
-        place = end
-        while place > first and rank[target[place - 1]] > rank[source[end]]:
-            target[place] = target[place - 1]
-            place -= 1
-        target[place] = source[end]
+        spot = end
+        while spot > first and rank[target[spot - 1]] > rank[source[end]]:
+            target[spot] = target[spot - 1]
+            spot -= 1
+        target[spot] = source[end]
 
 
 @helper
@@ -220,61 +216,3 @@ def _add_outputs(
     while link:
         _add_step(listing, results[link - 1], table, listing.tables[node]["gradient"])
         link = following[link - 1]
-
-
-class Arena(NamedTuple):
-    """The largest holes left by tables that are finished with; the last `start` is the arena's end."""
-
-    start: np.ndarray
-    size: np.ndarray
-
-
-@allocating
-def _place(tables: np.ndarray, steps: np.ndarray, last_use: np.ndarray) -> int:
-    """Give each table a position. One is finished with after step `last_use`, counted from 1; 0 means never."""
-    arena = Arena(np.zeros(_HOLES + 1, np.int64), np.zeros(_HOLES, np.int64))
-    for step in steps:
-        tables[step["out"]]["position"] = -1
-    for table in tables:
-        if table["position"] == 0:
-            table["position"] = _take(arena, table["size"])
-    for number in range(len(steps)):
-        step = steps[number]
-        tables[step["out"]]["position"] = _take(arena, tables[step["out"]]["size"])
-        for used in (step["x"], step["y"]):
-            if last_use[used] == number + 1 and tables[used]["size"] >= _REUSED:
-                _release(arena, tables[used]["position"], _whole_vectors(tables[used]["size"]))
-    return int(arena.start[_HOLES])
-
-
-@inlined
-def _whole_vectors(size: int) -> int:
-    return (size + LANES - 1) // LANES * LANES
-
-
-@helper
-def _take(arena: Arena, size: int) -> int:
-    best = _HOLES
-    if size >= _REUSED:
-        size = _whole_vectors(size)
-        for hole in range(_HOLES):
-            if arena.size[hole] >= size and (best == _HOLES or arena.size[hole] < arena.size[best]):
-                best = hole
-        if best < _HOLES:
-            arena.size[best] -= size
-        else:
-            arena.start[best] = _whole_vectors(arena.start[best])
-    arena.start[best] += size
-    return int(arena.start[best] - size)
-
-
-@helper
-def _release(arena: Arena, start: int, size: int) -> None:
-    smallest = 0
-    for hole in range(_HOLES):
-        if arena.size[hole] and (arena.start[hole] == start + size or arena.start[hole] + arena.size[hole] == start):
-            start, size, arena.size[hole] = min(start, arena.start[hole]), size + arena.size[hole], 0
-        if arena.size[hole] < arena.size[smallest]:
-            smallest = hole
-    if size > arena.size[smallest]:
-        arena.start[smallest], arena.size[smallest] = start, size

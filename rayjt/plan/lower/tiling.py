@@ -5,12 +5,28 @@ import numpy as np
 from rayjt.jit import helper, inlined
 from rayjt.kernel.elements import LANES
 from rayjt.kernel.matrix import BLOCK_SIDE
-from rayjt.kernel.program import BATCH, COLUMN, LANE, LANE_NUMBERS, MATRIX, ROW, TERM, TILE_VECTORS, TILED
+from rayjt.kernel.program import (
+    BATCH,
+    COLUMN,
+    LANE,
+    LANE_NUMBERS,
+    MATRIX,
+    ROW,
+    STREAM_OFFSETS,
+    STREAM_SMALL,
+    STREAMED,
+    TERM,
+    TILE_VECTORS,
+    TILED,
+)
 
 #: Below this side, packing for BLAS costs more than it saves.
 _MATRIX_SIDE = 192
 #: The vectors that stay in the nearest cache.
 _CACHED_VECTORS = 512
+#: The vectors of a wide table's stretch in a streamed tile. A small table with a longer side than the second figure
+#: reads each of them so often that packing them pays.
+_STREAM_VECTORS, _STREAM_SIDE = STREAM_OFFSETS // 4, 64
 _IN_X, _IN_Y, _IN_OUT = 1, 2, 4
 
 
@@ -44,11 +60,42 @@ def assign_roles(axes: np.ndarray, count: int, allow_matrix: bool) -> tuple[int,
         if room > 1 and divisor * extents[role] < 4 and axis["size"] <= limit:
             divisor = axis["size"]
         count = _split(axes, count, number % given, divisor, role)
+    return method, _without_spent(axes, count)
+
+
+@helper
+def can_stream(axes: np.ndarray) -> bool:
+    """Whether `kernel.streamed` serves a step with these axes, once x is the larger input."""
+    fastest, (terms, rows, columns, batches) = axes[0], _extents(axes, False)
+    if fastest["x"] != 1 or fastest["y"] + fastest["out"] != 1:
+        return False
+    if _largest_divisor(fastest["size"], _STREAM_VECTORS * LANES) < LANES:
+        return False
+    if fastest["out"]:
+        return batches * terms * columns <= STREAM_SMALL and max(terms, columns) <= _STREAM_SIDE
+    return batches * rows * columns <= STREAM_SMALL and rows <= _STREAM_SIDE
+
+
+@helper
+def assign_stream_roles(axes: np.ndarray, count: int) -> tuple[int, int]:
+    """As `assign_roles`. A tile has all of the small table but its batches, and a stretch of the wide ones."""
+    given, lanes = count, _largest_divisor(axes[0]["size"], _STREAM_VECTORS * LANES)
+    along, room = _role(axes[0]), _STREAM_VECTORS // ((lanes + LANES - 1) // LANES)
+    count = _split(axes, count, 0, lanes, LANE)
+    for number in range(given):
+        role, size = _role(axes[number]), axes[number]["size"]
+        divisor = 1 if role == BATCH else _largest_divisor(size, room) if role == along else size
+        count, room = _split(axes, count, number, divisor, role), room // divisor if role == along else room
+    return STREAMED, _without_spent(axes, count)
+
+
+@helper
+def _without_spent(axes: np.ndarray, count: int) -> int:
     kept = 0
     for number in range(count):
         axes[kept] = axes[number]
         kept += axes[number]["size"] > 1
-    return method, kept
+    return kept
 
 
 @inlined

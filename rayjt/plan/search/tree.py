@@ -128,8 +128,8 @@ def _trace(hypergraph: Hypergraph, merges: np.ndarray, kept: np.ndarray) -> tupl
         last[node], entries[node] = used, size
         if a != b or first[node] > own[node]:
             work[node] = size * terms
-            inputs = entries[a] + entries[b] if a != b else size * terms
-            times[node] = PASSES * step_seconds(size * terms, size + inputs)
+            x, y = (entries[a], entries[b]) if a != b else (size * terms, 0.0)
+            times[node] = PASSES * step_seconds(size * terms, x, y, size)
         seconds, stored = seconds + times[node], stored + size + work[node] * (a == b)
     for variable in kept:
         summed += 1

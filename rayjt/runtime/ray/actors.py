@@ -12,7 +12,7 @@ from rayjt import jit
 from rayjt.jit.safety import signals_held
 from rayjt.model.errors import TooLarge
 from rayjt.plan.costs import ACTOR_BYTES
-from rayjt.plan.divide.schedule import COLLECT, Task
+from rayjt.plan.divide.schedule import Task
 from rayjt.plan.plan import Plan
 from rayjt.runtime.host import Host
 from rayjt.runtime.job import SubtreeJob
@@ -158,7 +158,7 @@ class ActorBackend:
         task, part = order.task, self._parts[order.task.subtree]
         if task.subtree not in self._stored:
             self._stored[task.subtree] = ray.put(pickle.dumps(part))
-        count = 1 if task.phase == COLLECT else len(part.inputs)
+        count = task.parcels
         run = seat.actor.run.options(num_returns=1 + count) if count else seat.actor.run
         if seat is not self._seats[order.place]:
             task = task._replace(keeps=False)  # A stand-in has no memory reserved for another's tables.

@@ -1,0 +1,93 @@
+"""Playing a schedule out: which actor takes each task, when it ends, and what each node then holds."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+
+from rayjt.plan.divide.routes import Output
+from rayjt.plan.resources import Machines
+
+#: Of the actors that would end within this share of the soonest, a task goes to the one that holds least.
+_NEARLY_AS_SOON = 0.01
+#: Handing a task one more parcel costs the driver this share of starting it.
+_REFERENCE_SHARE = 0.03
+
+
+class Placement:
+    """Tasks come in one by one, each after those that it needs. Actor i is on node `nodes[i]`."""
+
+    def __init__(self, machines: Machines, nodes: Sequence[int]) -> None:
+        self._transfers, self.node_of = machines.transfers, np.array(nodes)
+        self._every_actor, self._node_count = np.arange(len(nodes)), max(nodes) + 1
+        #: By task: its actor, its end, and the bytes of each of its parcels.
+        self.actors: list[int] = []
+        self._ends: list[float] = []
+        self._sent: list[Sequence[float]] = []
+        #: By actor: when it is free, and the bytes that its tasks have left behind.
+        self._free_at, self._left = np.zeros(len(nodes)), np.zeros(len(nodes))
+        #: By node: when its link has brought in all that was asked for so far, and for how long it must send.
+        self._link_free_at, self._sending = np.zeros(self._node_count), np.zeros(self._node_count)
+        #: The nodes that have each parcel.
+        self._holders: dict[Output, list[int]] = {}
+        self._driver_seconds = 0.0
+
+    @property
+    def seconds(self) -> float:
+        return float(max(self._free_at.max(), self._driver_seconds, self._sending.max()))
+
+    def add(self, seconds: float, needs: Sequence[Output], sent: Sequence[float], home: int | None, turn: int) -> int:
+        """Place a task at its `home`, or else where it would end soonest, and return its actor.
+
+        The driver starts one task at a time, and `turn` others that are ready with this one come first.
+        """
+        transfers, actors = self._transfers, self._every_actor if home is None else np.array([home])
+        starting = transfers.task_seconds * (1 + _REFERENCE_SHARE * (len(needs) + len(sent)))
+        ready = max((self._ends[sender] for sender, _ in needs), default=0.0) + turn * starting
+        starts, nodes = np.maximum(self._free_at[actors], ready), self.node_of[actors]
+        if self._node_count > 1 and needs:
+            fetching = self._absent_bytes(needs)[nodes] * transfers.remote_byte_seconds
+            starts = np.where(fetching > 0, np.maximum(starts, self._link_free_at[nodes]) + fetching, starts)
+        ends, left = starts + (starting + seconds + sum(sent) * transfers.local_byte_seconds), self._left[actors]
+        choice = int(np.argmin(ends * (1 + _NEARLY_AS_SOON * left / (left.max() + 1))))
+        actor, node = int(actors[choice]), int(nodes[choice])
+        for output in needs if self._node_count > 1 else ():
+            holders = self._holders[output]
+            if node not in holders:
+                # Any node that has a copy can pass it on.
+                self._sending[holders[len(holders) // 2]] += self.bytes_of(output) * transfers.remote_byte_seconds
+                self._link_free_at[node] = starts[choice]
+                holders.append(node)
+        self._holders.update(((len(self._ends), place), [node]) for place in range(len(sent)))
+        self._free_at[actor], self._driver_seconds = ends[choice], self._driver_seconds + starting
+        self._left[actor] += sum(sent)
+        self.actors.append(actor)
+        self._ends.append(float(ends[choice]))
+        self._sent.append(sent)
+        return actor
+
+    def keep(self, actor: int, held: float) -> None:
+        self._left[actor] += held
+
+    def bytes_of(self, output: Output) -> float:
+        return self._sent[output[0]][output[1]]
+
+    def bytes_by_node(self, outputs: Sequence[Output]) -> np.ndarray:
+        """What each node has made of these parcels."""
+        made = np.zeros(self._node_count)
+        for output in outputs:
+            made[self._holders[output][0]] += self.bytes_of(output)
+        return made
+
+    def fetched_bytes(self, needs: Sequence[Output], actor: int) -> float:
+        """What an actor's node must copy from others. Ray drops such copies when their room is needed."""
+        return sum(self.bytes_of(output) for output in needs if self._holders[output][0] != self.node_of[actor])
+
+    def _absent_bytes(self, needs: Sequence[Output]) -> np.ndarray:
+        present: dict[int, float] = defaultdict(float)
+        for output in needs:
+            for node in self._holders[output]:
+                present[node] += self.bytes_of(output)
+        absent = np.full(self._node_count, sum(map(self.bytes_of, needs)), float)
+        absent[list(present)] -= list(present.values())
+        return absent

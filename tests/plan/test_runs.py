@@ -1,0 +1,94 @@
+"""Runs of wide steps, their blocks, and the routes of their messages between nodes."""
+
+import numpy as np
+import pytest
+
+import rayjt
+from rayjt import Calibrator
+from rayjt.plan import making
+from rayjt.plan.costs import ENTRY_BYTES, TransferCosts
+from rayjt.plan.divide import partition
+from rayjt.plan.divide.runs import find_runs
+from rayjt.plan.divide.subtrees import centred
+from rayjt.plan.resources import Effort, Machines
+from tests.oracle import check_queries, possible_cases
+
+
+def searched(name):
+    """A model's hypergraph and tree."""
+    plan = Calibrator(rayjt.load(f"example:{name}"), workers=1, effort=0.2).plan()._plan
+    plan = plan.members[0].plan if hasattr(plan, "members") else plan
+    return plan.reduced.hypergraph, plan.searched
+
+
+@pytest.fixture(scope="module")
+def strip():
+    return searched("grid-20x60-seed3")
+
+
+@pytest.fixture
+def tiny_blocks(monkeypatch):
+    """Every plan is cut around runs with tiny blocks, and sharded as if over three nodes. Gives the divisions."""
+    made, free = [], TransferCosts(task_seconds=1e-9)
+
+    def divide(hypergraph, tree, machines, effort):
+        machines = Machines((0, 1, 2), 1e9, free)
+        cuttings = partition._cuttings_around_runs(hypergraph, centred(hypergraph, tree), 4 << len(made) % 3, machines)
+        subtrees, rank = next(cuttings, ([partition.whole(hypergraph, tree)], tree.rank))
+        made.append(
+            partition._try(partition._Candidate(subtrees, machines, 3, rank), effort.without_annealing()).result
+        )
+        return made[-1]
+
+    monkeypatch.setattr(making, "partition", divide)
+    monkeypatch.setattr(making, "_ONE_CORE_SECONDS", 0)
+    return made
+
+
+@pytest.mark.parametrize("spread", [1, 300])
+def test_blocked_and_sharded_runs_agree_with_enumeration(tiny_blocks, spread):
+    for model, evidence, truth in possible_cases(range(6), variables=10, spread=spread):
+        with Calibrator(model, workers=3, ray="off") as calibrator:
+            truth.check(calibrator.calibrate(evidence))
+            check_queries(calibrator, evidence, truth, draws=3000)
+    tasks = [task for made in tiny_blocks for task in made.schedule.tasks]
+    assert sum(task.parcels > len(task.routes) for task in tasks) > 20
+
+
+@pytest.mark.parametrize("name", ["grid-14x40", "grid-16-seed2", "pedigree-22-seed1"])
+def test_the_new_order_costs_no_more_and_covers_every_wide_step(name):
+    hypergraph, tree = searched(name)
+    runs = find_runs(hypergraph, tree, 2**10)
+    assert runs.tree.work.sum() <= tree.work.sum() and runs.tree.entries.max() <= tree.entries.max()
+    wide = np.flatnonzero(runs.tree.entries > 2**10)
+    assert len(wide) and set(wide.tolist()) <= {node for run in runs.nodes for node in run}
+
+
+@pytest.mark.parametrize("workers", [1, 2, 8])
+def test_a_long_grid_is_blocked_with_next_to_nothing_repeated(strip, workers):
+    hypergraph, tree = strip
+    subtrees, placed = partition.partition(hypergraph, tree, Machines((0,) * workers, 1e10), Effort())
+    assert sum(subtree.slices * subtree.tree.work.sum() for subtree in subtrees) < 1.05 * tree.work.sum()
+    assert max(subtree.tree.entries.max() for subtree in subtrees) <= 2**18 < tree.entries.max()
+    assert len({task.actor for task in placed.tasks}) == workers
+
+
+def test_memory_adds_up_over_nodes():
+    hypergraph, tree = searched("grid-22x40")
+    on_one = partition.partition(hypergraph, tree, Machines((0,) * 8, 1e10), Effort()).schedule
+    machines = Machines(tuple(range(8)), on_one.peak_bytes / 4, TransferCosts(1e-4, 1e-10, 1e-10))
+    subtrees, placed = partition.partition(hypergraph, tree, machines, Effort(factor=0.1))
+    in_messages = sum(ENTRY_BYTES * subtree.slices * subtree.tree.entries[-1] for subtree in subtrees)
+    assert placed.peak_bytes <= machines.memory < in_messages / 2
+    assert sum(subtree.slices * subtree.tree.work.sum() for subtree in subtrees) < 1.05 * tree.work.sum()
+
+
+def test_a_blocked_job_gives_the_unblocked_answer(monkeypatch):
+    model = rayjt.load("example:grid-18x24-seed4")
+    with Calibrator(model, workers=2, ray="off") as calibrator:
+        blocked, best = calibrator.calibrate(), calibrator.mpe()
+    assert blocked.plan.summary()["regions"] > 4 and blocked.plan.summary()["slices"] > 1
+    monkeypatch.setattr(making, "can_run_directly", lambda *_: True)
+    whole = Calibrator(model, workers=1)
+    np.testing.assert_allclose([*blocked.marginals.values()], [*whole.calibrate().marginals.values()], atol=1e-12)
+    assert best.assignment == whole.mpe().assignment
