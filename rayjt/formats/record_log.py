@@ -19,7 +19,8 @@ from rayjt.formats.source import named
 from rayjt.formats.store import pack, unpack
 from rayjt.model.errors import InputError
 
-#: While in use, the file is written anew once what is outdated exceeds both this and the rest.
+#: While in use, the file is written anew once what is outdated exceeds both this and the rest. A file that
+#: holds less is written anew when it is closed.
 _OUTDATED_BYTES = 2**26
 #: Enough of a file's start to tell what it is.
 _START_BYTES = 2**16
@@ -68,18 +69,19 @@ class RecordLog:
                 for name in gone:
                     del self._places[name]
 
-    def sync(self, outdated_bytes: int = _OUTDATED_BYTES) -> None:
+    def sync(self, is_last: bool = False) -> None:
         """Return once all that was written would outlive the machine."""
         live = sum(length for _, length in self._places.values())
+        bearable = 0 if is_last and live < _OUTDATED_BYTES else max(live, _OUTDATED_BYTES)
         with self._unless_failing():
-            if self._end - live > max(live, outdated_bytes) and not self._has_failed:
+            if self._end - live > bearable and not self._has_failed:
                 self._compact()
             os.fsync(self._file.fileno())
 
     def close(self) -> None:
         try:
             if self._is_trimmed:
-                self.sync(outdated_bytes=0)
+                self.sync(is_last=True)
         finally:
             self._file.close()
 

@@ -12,6 +12,7 @@ from rayjt.plan.divide.placement import Placement
 from rayjt.plan.divide.routes import Output, Routes, side_of
 from rayjt.plan.divide.slicing import slice_seconds, working_bytes
 from rayjt.plan.divide.subtrees import Subtree
+from rayjt.plan.journal import current_journal
 from rayjt.plan.resources import Machines
 
 COLLECT, DISTRIBUTE = "collect", "distribute"
@@ -129,6 +130,8 @@ class _Listing:
         if actor_each:
             self.nodes = tuple(machines.nodes[actor % len(machines.nodes)] for actor in range(len(subtrees)))
         self.sides, self.placement = list(map(side_of, subtrees)), Placement(machines, self.nodes)
+        #: Whether a task's parcels are copied into Ray's store. A job with a checkpoint may go on there later.
+        self.is_stored = bool(machines.transfers.local_byte_seconds) or current_journal.get() is not None
         self.tasks: list[Task] = []
         #: By actor: the bytes of the shards that it keeps, and the most that it needs besides for any one phase.
         self.kept, self.scratch = np.zeros(len(self.nodes)), np.zeros(len(self.nodes))
@@ -207,8 +210,8 @@ class _Listing:
         bounds = [slices.start + (slices.stop - slices.start) * leg // legs for leg in range(legs + 1)]
         home = self.homes[number][shard] if kept and phase == DISTRIBUTE else None
         sent = [size for own in routes for size in own.parcel_bytes(shard)]
-        # A leg adds up the parcels that it carries and its own. Ray copies a task's parcels into its store.
-        copies = sum(sent) * (2 * (legs > 1) + bool(self.machines.transfers.local_byte_seconds))
+        # A leg adds up the parcels that it carries and its own.
+        copies = sum(sent) * (2 * (legs > 1) + self.is_stored)
         needs = [output for message in inputs for output in message]
         carried: _Inputs = ()
         for start, stop in pairwise(bounds):
