@@ -130,6 +130,7 @@ def test_the_users_headers_are_sent_and_replace_the_token(serve, monkeypatch):
     server = serve(HOST)
     monkeypatch.setenv("RAY_JOB_HEADERS", '{"X-Team": "genetics", "authorization": "Basic abc"}')
     JobServer(HOST).check()
+    assert server.headers["User-Agent"]
     assert (server.headers["X-Team"], server.headers.get_all("Authorization")) == ("genetics", ["Basic abc"])
 
 

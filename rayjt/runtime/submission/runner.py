@@ -68,6 +68,7 @@ def _served_folder(job: str) -> Iterator[Path]:
     with tempfile.TemporaryDirectory(prefix=f"{job}-", dir=session) as folder:
         try:
             link.symlink_to(folder)
+            _publish(State(), Path(folder))
             yield Path(folder)
         finally:
             link.unlink(missing_ok=True)

@@ -17,6 +17,8 @@ from rayjt.runtime.ray.node import users_token
 _SECONDS_TO_CONNECT = 5
 _SECONDS_TO_ANSWER = 120
 _OLDEST_RAY = 2, 49
+#: Older servers fail on a request that names no agent.
+_HEADERS = {"User-Agent": "rayjt", "Connection": "close"}
 
 
 class Unreachable(Error):
@@ -147,7 +149,7 @@ class JobServer:
         try:
             connection.connect()
             connection.sock.settimeout(_SECONDS_TO_ANSWER)
-            connection.request(method, self._parts.path + path, body, {**headers, "Connection": "close"})
+            connection.request(method, self._parts.path + path, body, _HEADERS | headers)
             return connection.getresponse()
         except (OSError, http.client.HTTPException) as error:
             connection.close()
