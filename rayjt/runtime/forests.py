@@ -11,11 +11,13 @@ from rayjt.kernel.tables import Potentials
 from rayjt.plan import costs
 from rayjt.plan.divide.schedule import DISTRIBUTE
 from rayjt.plan.forest import Forest, Member
-from rayjt.plan.journal import current_journal, digest
+from rayjt.plan.journal import current_journal
 from rayjt.plan.query import Goal, Query
 from rayjt.report.trace import Span
 from rayjt.runtime.engine import Engine
 from rayjt.runtime.result import History, Result
+from rayjt.runtime.saved_forest import member_name
+from rayjt.runtime.saved_pass import remembered
 from rayjt.runtime.signed import run_signed
 
 
@@ -46,10 +48,7 @@ def _recall_or_run(engine: Engine, forest: Forest, member: Member, query: Query,
     """A checkpoint has each finished tree, since a great many brief ones make a long job too."""
     if (journal := current_journal.get()) is None:
         return _run_member(engine, forest, member, query, done)
-    from rayjt.runtime.saved_pass import remembered
-
-    asked = query.goal.value, query.draws, query.seed, member.is_signed, *member.plan.graph.outputs
-    name = f"tree {digest(*asked, *member.excerpt.tables[:-1])}"
+    name = member_name(member, query.goal.value, query.draws, query.seed)
     return remembered(journal, name, member.plan, lambda: _run_member(engine, forest, member, query, done))
 
 

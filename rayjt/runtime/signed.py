@@ -12,10 +12,12 @@ from rayjt.kernel.signed import DRIFT, HIGH, SCALE, WIDTH, SignedSpace, Slices, 
 from rayjt.model.lists import starts_of
 from rayjt.plan import costs
 from rayjt.plan.forest import Member
+from rayjt.plan.journal import current_journal
 from rayjt.plan.lower.layout import ONLY_INDEXED
 from rayjt.plan.lower.steps import NEEDED
 from rayjt.plan.signed_slices import lanes_of
 from rayjt.runtime.result import Result
+from rayjt.runtime.saved_forest import SavedSums
 
 #: The error that cancellation may leave in any number, relative to the total, and to the number itself.
 MOST_CANCELLATION, _MOST_RELATIVE = 1e-10, 1e-6
@@ -37,8 +39,11 @@ def run_signed(member: Member, tick: Callable[[float], None]) -> Result:
     arena = aligned(elements) if lanes > 1 else np.empty(elements)
     scales, given = np.empty(len(program.tables), np.int64), np.zeros((lanes, len(slices.sizes)), np.int64)
     space = SignedSpace(arena, arena.reshape(-1), scales, given, np.zeros((plan.graph.belief_count + 1, WIDTH + 1)))
-    for first, last, share in _stretches(program, passes):
+    saved = SavedSums(journal, member, lanes, space.sums) if (journal := current_journal.get()) else None
+    for first, last, share in _stretches(program, saved.passes if saved else 0, passes):
         take_signed_steps(program, factors, slices, space, first, last)
+        if saved and not last % len(program.steps):
+            saved.save_if_due(last // len(program.steps))
         tick(share)
     total, beliefs, relative, absolute = _normalised(space.sums, plan.graph.outputs.base)
     relative, absolute = _SAFETY * relative, _SAFETY * absolute
@@ -47,13 +52,13 @@ def run_signed(member: Member, tick: Callable[[float], None]) -> Result:
     return Result(total, beliefs, error_bound, plan, None)
 
 
-def _stretches(program: Program, passes: int) -> Iterator[tuple[int, int, float]]:
+def _stretches(program: Program, skipped: int, passes: int) -> Iterator[tuple[int, int, float]]:
     """Runs of steps between which signals are handled, each with the share of the work that is then done."""
     work = np.cumsum(program.steps["terms"] * program.tables["size"][program.steps["out"]], dtype=np.float64)
     seconds, steps = costs.SIGNED_WORK_SECONDS * work + costs.STEP_SECONDS * np.arange(1, len(work) + 1), len(work)
     together = max(int(costs.UNWATCHED_SECONDS / seconds[-1]), 1)
     cuts = (np.flatnonzero(np.diff(seconds // costs.UNWATCHED_SECONDS)) + 1).tolist()
-    for done in range(0, passes, together):
+    for done in range(skipped, passes, together):
         for first, last in pairwise([0, *cuts, min(together, passes - done) * steps]):
             share = (done + (last - 1) // steps + work[(last - 1) % steps] / work[-1]) / passes
             yield done * steps + first, done * steps + last, share

@@ -22,6 +22,7 @@ from rayjt.runtime import forests, saved_pass
 from rayjt.runtime.host import Host
 from tests.inference.test_division import random_division  # noqa: F401
 from tests.oracle import possible_cases
+from tests.plan.test_reductions import shared_causes
 
 STRIP = ["example:grid-11x80", "--memory", "1MB"]
 #: A command that saves at every chance, and sends itself a signal once a share of its work is done.
@@ -43,6 +44,12 @@ sys.exit(main(sys.argv[3:]))
 @pytest.fixture
 def path(tmp_path):
     return tmp_path / "job.checkpoint"
+
+
+@pytest.fixture
+def saving_always(monkeypatch):
+    monkeypatch.setattr(saved_pass, "SAVING_SHARE", 1e6)
+    monkeypatch.setattr(saved_pass, "SECONDS_BETWEEN_SAVES", 0)
 
 
 @pytest.fixture
@@ -166,11 +173,28 @@ def test_a_forest_keeps_its_finished_trees(path, monkeypatch):
     assert_same(posterior.log_evidence, posterior.marginals.values(), expected)
 
 
+def test_a_signed_tree_keeps_the_sums_of_its_slices(saving_always, path, monkeypatch):
+    (model, evidence, expected), shares = shared_causes(15), []
+    monkeypatch.setattr("rayjt.plan.costs.UNWATCHED_SECONDS", 1e-4)
+
+    def progress(stage, done, total):
+        if stage == "calibrate":
+            shares.append(done / total)
+            if shares[0] < 0.3 and shares[-1] > 0.6:  # Only a run from the start.
+                raise KeyboardInterrupt
+
+    calibrator = Calibrator(model, ray="off", memory="4MB", progress=progress)
+    with pytest.raises(KeyboardInterrupt):
+        calibrator.calibrate(evidence, checkpoint=path)
+    shares.clear()
+    posterior = calibrator.calibrate(evidence, checkpoint=path)
+    assert "gates in signed form" in posterior.plan.reductions and shares[0] < 1
+    np.testing.assert_allclose([posterior[f"d{d}"]["yes"] for d in range(40)], expected, rtol=1e-9)
+
+
 @pytest.fixture
-def half_done(strip, tasks, path, monkeypatch):
+def half_done(strip, tasks, path, saving_always):
     """Goes on from a checkpoint that has been saved many times."""
-    monkeypatch.setattr(saved_pass, "SAVING_SHARE", 1e6)
-    monkeypatch.setattr(saved_pass, "SECONDS_BETWEEN_SAVES", 0)
 
     def resume(**options):
         with Calibrator(strip[0], **{"workers": 2, "ray": "off", "memory": "1MB"} | options) as calibrator:

@@ -4,17 +4,15 @@ import pytest
 
 import rayjt
 from rayjt.inference.bounds import branching, choice, gates, nodes, race, solve
-from rayjt.runtime import saved_pass
 from tests.inference.test_bounds import check, count_calls, diagnosis_model, frustrated_model, no_own_tree  # noqa: F401
+from tests.inference.test_checkpoint import saving_always  # noqa: F401
 from tests.oracle import Enumeration
 
-pytestmark = pytest.mark.usefixtures("no_own_tree")
+pytestmark = pytest.mark.usefixtures("no_own_tree", "saving_always")
 
 
 @pytest.fixture(autouse=True)
-def saving_always(monkeypatch):
-    monkeypatch.setattr(saved_pass, "SAVING_SHARE", 1e6)
-    monkeypatch.setattr(saved_pass, "SECONDS_BETWEEN_SAVES", 0)
+def little_elimination(monkeypatch):
     monkeypatch.setattr(nodes, "_SMALL_TABLE", 1)
 
 
