@@ -1,6 +1,8 @@
 """Calibration on a real cluster of three nodes, with actors and nodes killed under it."""
 
 import contextlib
+import itertools
+import math
 import os
 import signal
 
@@ -9,6 +11,9 @@ import psutil
 import pytest
 
 import rayjt
+from rayjt.plan.divide import partition
+from rayjt.runtime import backups, stragglers
+from rayjt.runtime.ray import gauges
 
 # The budget makes a tree of many regions, whose messages are large enough to live in the nodes' object stores.
 MEMORY = "6MB"
@@ -74,6 +79,55 @@ def test_losing_an_actor_or_a_node_leaves_the_answer_unchanged(three_nodes, mode
         afterwards = calibrator.calibrate()
     assert afterwards.run.restarts == 0 and capfd.readouterr() == ("", "")
     assert_same(afterwards, expected)
+
+
+def test_a_node_lost_late_costs_about_its_own_tasks(three_nodes, monkeypatch):
+    """One long strip, where each message depends on all those before it."""
+    monkeypatch.setattr(backups, "_TIME_SHARE", 1e6)  # However slow this machine is.
+    monkeypatch.setattr(backups, "_SECONDS_BETWEEN_COPIES", 0)
+    model, victims = rayjt.load("example:grid-14x160"), []
+
+    def progress(stage, done, total):
+        if stage in ("collect", "distribute") and done > 0.65 * total and victims:
+            three_nodes.kill_node(victims.pop())
+
+    with rayjt.Calibrator(model, ray=three_nodes.address, memory=MEMORY, progress=progress) as calibrator:
+        expected = calibrator.calibrate()
+        nodes = [span.node for span in expected.run.timeline]
+        victims.append(max(three_nodes.workers, key=nodes.count))
+        disturbed = calibrator.calibrate()
+    assert not victims and disturbed.run.restarts <= 3 < len(nodes) / 3
+    assert_same(disturbed, expected)
+
+
+def test_the_tasks_of_a_frozen_actor_go_to_other_nodes(three_nodes, model, expected, monkeypatch):
+    monkeypatch.setattr(stragglers, "_LOADING_SECONDS", 0)
+    saboteur = Saboteur("collect")
+    with rayjt.Calibrator(model, ray=three_nodes.address, memory=MEMORY, progress=saboteur) as calibrator:
+        frozen = psutil.Process(calibrator.calibrate().run.timeline[-1].process)
+        saboteur.act = frozen.suspend
+        try:
+            assert_same(calibrator.calibrate(), expected)
+            assert saboteur.act is None
+        finally:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                frozen.kill()
+
+
+def test_progress_moves_within_a_task(local_ray, monkeypatch):
+    monkeypatch.setattr(gauges, "_SECONDS_BETWEEN_QUESTIONS", 0)
+    monkeypatch.setattr(partition, "_TASK_SECONDS", math.inf)
+
+    def progress(stage, done, total):
+        if stage == "calibrate" and 0.001 * total < done < 0.999 * total:
+            raise KeyboardInterrupt
+
+    # Some minutes' work, in one task.
+    pairs = itertools.combinations(names := "abcdefghijklmnopqr", 2)
+    model = rayjt.Model.markov(dict.fromkeys(names, 4), [(pair, np.eye(4) + 1) for pair in pairs])
+    calibrator = rayjt.Calibrator(model, ray="local", workers=1, memory="8MB", effort=0, progress=progress)
+    with calibrator, pytest.raises(KeyboardInterrupt):
+        calibrator.calibrate()
 
 
 def test_actors_that_keep_dying_end_in_an_error(three_nodes, model):
