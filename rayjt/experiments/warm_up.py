@@ -76,7 +76,7 @@ def _learning(family: str) -> Callable[[], None]:
 
         numbers = np.random.default_rng(0).normal(size=(4, 60))
         labels = np.where(numbers > 0, "yes", "no")
-        columns = {"multinomial": labels, "mixed": [*labels[:2], *numbers[2:]]}.get(family, numbers)
+        columns: Any = {"multinomial": labels, "mixed": [*labels[:2], *numbers[2:]]}.get(family, numbers)
         with warnings.catch_warnings(action="ignore"):
             table = pyarrow.table(dict(zip("abcd", columns)))
             rayjt.learn(table, family=family, max_samples=10_000, seed=0, ray="off", workers=1)

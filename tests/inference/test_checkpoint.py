@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import gzip
 import json
 import os
 import shutil
@@ -262,6 +263,22 @@ def test_another_runs_checkpoint_is_refused_and_left_alone(words, message, tmp_p
         before = Path("saved").read_bytes()
         assert main([*words, "--checkpoint=saved"]) == 2
         assert message in capsys.readouterr().err and Path("saved").read_bytes() == before
+
+
+def whole_number_strip(width=7, length=24):
+    """A grid whose numbers are the same on every machine."""
+    pairs = [(n, n + step) for n in range(width * length) for step in (1, width) if step > 1 or (n + 1) % width]
+    factors = [([str(a), str(b)], [[1 + a % 3, 2], [1 + b % 5, 3]]) for a, b in pairs if b < width * length]
+    return rayjt.Model.markov(dict.fromkeys(map(str, range(width * length)), 2), factors)
+
+
+def test_a_checkpoint_of_version_1_goes_on(tasks, path):
+    """It was interrupted with two of its tasks left."""
+    path.write_bytes(gzip.decompress(Path(__file__).with_name("strip_version_1.checkpoint.gz").read_bytes()))
+    model = whole_number_strip()
+    posterior = Calibrator(model, workers=1, ray="off", memory="80kB").calibrate(checkpoint=path)
+    assert tasks.done == 2
+    assert_same(posterior.log_evidence, posterior.marginals.values(), Calibrator(model).calibrate())
 
 
 def test_any_other_file_is_refused_and_left_alone(path):
