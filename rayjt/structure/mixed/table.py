@@ -75,7 +75,7 @@ class MixedTable:
         halves = (settings.delta + np.arange(len(complete))) / 2
         self._by_size = np.array([math.lgamma(half + (data.rows - 1) / 2) - math.lgamma(half) for half in halves])
 
-    def strata(self, filled: np.ndarray, scales: np.ndarray, is_frozen: bool = False) -> Strata:
+    def strata(self, filled: np.ndarray, scales: np.ndarray, *, is_frozen: bool = False) -> Strata:
         """The table with `filled` for its incomplete rows. If it `is_frozen`, it will not be refilled."""
         measurements, count = self._sums.shape
         strata = Strata(
@@ -123,8 +123,9 @@ class MixedTable:
         kinds, chance = pack(np.array([is_label, ~is_label])), _LEAST_CHANCE * self.has_regressions
         if not are_fits_kept:
             chance /= 1 + self.counts.sum() / _CHEAP_ROWS
-        space = np.zeros((2, len(is_label))), new_search(len(is_label), kinds.shape[1]), *np.zeros_like(kinds)
-        return Readings(self.layout.nominal, kinds, *space, float(chance))
+        log_weights, search = np.zeros((2, len(is_label))), new_search(len(is_label), kinds.shape[1])
+        left, component = np.zeros_like(kinds)
+        return Readings(self.layout.nominal, kinds, log_weights, search, left, component, float(chance))
 
     def _summed(self, groups: np.ndarray, values: np.ndarray) -> np.ndarray:
         """Each measurement's sum in each stratum."""
