@@ -69,8 +69,10 @@ class Plan:
 
     @lazy
     def subtree_models(self) -> list[SubtreeModel]:
-        if len(self.subtrees) == 1 and len(self.subtrees[0].names) == len(self.reduced.given):
-            return [whole_model(self.reduced, self.subtrees[0])]
+        only, *others = self.subtrees
+        # The whole model's outputs and masks name their leaves, so those must be in its own order.
+        if not others and len(only.names) == len(self.reduced.given) and (only.sources[1:] > only.sources[:-1]).all():
+            return [whole_model(self.reduced, only)]
         return subtree_models(self.reduced, self.subtrees, self.owners[: len(self.tree.merges) + 1])
 
     @property
