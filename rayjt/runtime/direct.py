@@ -9,7 +9,7 @@ import numpy as np
 from rayjt import jit
 from rayjt.kernel.cases import run_cases
 from rayjt.kernel.derivatives import add_derivatives
-from rayjt.kernel.draw import best_assignment
+from rayjt.kernel.draw import DrawBatch, best_assignment, draw
 from rayjt.kernel.elements import LANES, aligned
 from rayjt.kernel.execute import LOAD, Workspace, fits, new_workspace, run
 from rayjt.kernel.program import Program
@@ -19,6 +19,7 @@ from rayjt.plan.lower.layout import NO_MATRIX, ONLY_INDEXED
 from rayjt.plan.lower.steps import COMPLETE, EVERY_LEAF, FORWARD
 from rayjt.plan.plan import Plan
 from rayjt.plan.reduce.factor_graph import FactorGraph
+from rayjt.runtime.job import slice_generator
 from rayjt.runtime.ranked import ranked
 from rayjt.runtime.result import Result
 from rayjt.runtime.unplanned import unplanned_joint
@@ -61,6 +62,18 @@ class Direct:
         total = _call(best_assignment, (MAX_SUM, program, tables, states, space, plan.reduced.domain.sizes, picked))
         self._spares.append(ready)
         return Result(total, picked, -math.inf, plan, None)
+
+    def draws(
+        self, semiring: Semiring, plan: Plan, tables: Tables, states: np.ndarray, count: int, seed: int
+    ) -> Result:
+        """The draws that a host would make of the plan's one slice."""
+        _, _, program, space = ready = self._prepare(plan, FORWARD)
+        _, clamped, total, _ = _run(semiring, program, tables, states, space)
+        drawing = DrawBatch(program, space.arena, plan.reduced.domain.sizes, np.zeros((len(states), count), np.int32))
+        if total > -math.inf:
+            _call(draw, (semiring, drawing, int(slice_generator(seed, 0, 0).integers(2**62))))
+        self._spares.append(ready)
+        return Result(total, drawing.picked, math.inf if clamped else -math.inf, plan, None)
 
     def ranked(self, plan: Plan, tables: Tables, states: np.ndarray, count: int) -> Result:
         _, _, program, space = ready = self._prepare(plan, FORWARD)

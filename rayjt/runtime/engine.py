@@ -13,6 +13,7 @@ import math
 
 import numpy as np
 
+from rayjt import jit
 from rayjt.kernel.semiring import LOG_SUM, MAX_SUM, SUM_PRODUCT, Semiring, least_trusted_total
 from rayjt.kernel.tables import Potentials
 from rayjt.plan import costs
@@ -82,6 +83,10 @@ class Engine:
                 return self.direct.ranked(plan, potentials.tables(semiring), states, query.draws)
             if query.goal is Goal.DERIVATIVES:
                 return self.direct.derivatives(semiring, plan, potentials.tables(semiring), states, query.log_unit)
+            # Interpreted, a direct program takes other methods, which would give other draws for the same seed.
+            is_compiled_draw = query.goal is Goal.DRAWS and not jit.interpreting.get()
+            if is_compiled_draw and _predicted_seconds(plan, query, semiring) <= self._brief:
+                return self.direct.draws(semiring, plan, potentials.tables(semiring), states, query.draws, query.seed)
         self.check_time(plan, query, semiring)
         self.direct.release()
         job = Job(query.goal, semiring, states, query.draws, query.seed, query.log_unit)

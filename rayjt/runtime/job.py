@@ -175,6 +175,11 @@ class Draws(NamedTuple):
     picked: np.ndarray
 
 
+def slice_generator(seed: int, subtree: int, number: int) -> "np.random.Generator":
+    """A slice has random numbers of its own, so that its draws do not depend on who runs it."""
+    return np.random.default_rng((seed, subtree, number))
+
+
 def winners(rivals: Iterable[Draws]) -> Draws:
     best, *others = rivals
     for other in others:

@@ -16,7 +16,7 @@ from rayjt.plan.divide.routes import most_blocks
 from rayjt.plan.divide.schedule import COLLECT, Task
 from rayjt.plan.lower.arena import without_way_back
 from rayjt.plan.query import Goal
-from rayjt.runtime.job import Draws, Edge, Partial, SubtreeJob, combine, winners
+from rayjt.runtime.job import Draws, Edge, Partial, SubtreeJob, combine, slice_generator, winners
 from rayjt.runtime.messages import Inbox, Outbox, Piece, Slot
 from rayjt.runtime.ranked import ranked
 
@@ -120,7 +120,7 @@ class Shard:
             if not agrees.any():
                 continue
             self._forward()
-            random = np.random.default_rng((self.job.seed, self.task.subtree, number))
+            random = slice_generator(self.job.seed, self.task.subtree, number)
             weights = np.where(agrees, self._log_weights(given), -math.inf)
             total = combine(total, Partial(float(weights[0]), -math.inf, False), part.maximises)
             if part.sliced and not part.maximises:
