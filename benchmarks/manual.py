@@ -20,6 +20,7 @@ SECTIONS = {
     "reading": "Reading models",
     "streaming": "Scoring a large file",
     "fitting": "Fitting tables",
+    "blocks": "Wide tables, on one core and two",
     "scaling": "More workers",
     "budgets": "Memory budgets",
     "largest": "The largest grid",
