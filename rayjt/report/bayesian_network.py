@@ -9,9 +9,10 @@ import numpy as np
 from rayjt.report.colours import GREY
 from rayjt.report.drawing import Drawing, Group, Line, Point, Shape, arrowhead
 from rayjt.report.facts import Record
-from rayjt.report.layers import Edge, layered
+from rayjt.report.layers import layered
 from rayjt.report.node_boxes import TEXT_SIZE, NodeBox, node_boxes
 from rayjt.report.saved_layout import at_positions
+from rayjt.report.sugiyama import Edge
 
 _MARGIN, _ARROW = 8, 8
 #: Arrows meet this much of a box's top or bottom, and not its corners.

@@ -1,20 +1,20 @@
 """The boxes of a directed acyclic graph in layers, with parents above their children.
 
-fast-sugiyama chooses the layers and orders each to keep crossings few. It knows nothing of sizes or of a page's shape,
-so here its result is narrowed, wide layers are staggered over several rows, and a very deep graph is folded in columns.
+`sugiyama` chooses the layers and their orders. Here they get a page's shape: each box moves towards its neighbours,
+wide layers are staggered over several rows, and a very deep graph is folded in columns.
 """
 
 import math
-from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
 from rayjt.report.drawing import Point
 from rayjt.report.layout import packed
+from rayjt.report.sugiyama import Edge, Ordered, ordered
 
-Edge = tuple[int, int]
 #: The room between boxes side by side, between layers, and between the rows of one layer.
 GAP, _LAYER_GAP, _ROW_GAP = 18, 40, 14
 #: Layers are parted by at least this share of their width, or arrows across them would lie flat and merge.
@@ -25,10 +25,8 @@ _ASPECT, _SHORT_ROW = 2.4, 7
 _LEEWAY = 1.5
 #: A graph this many times as high as wide is folded, if it is higher than the second number.
 _TOO_NARROW, _TOO_HIGH = 3, 2500
-#: The layers that make edges shortest take cubic time to find: 0.03 s for 600 edges, and a minute for 4,000.
-_MOST_EDGES_TO_SHORTEN = 700
-#: An edge needs a bend in each layer that it passes. Past this many for each box, the longest edges are drawn straight.
-_BENDS_A_BOX = 20
+#: How often each box moves towards its neighbours, unless all have come to rest within a pixel.
+_PULLS = 20
 
 
 class Layout(NamedTuple):
@@ -48,24 +46,8 @@ class _Part(NamedTuple):
 
 def layered(width: float, heights: np.ndarray, edges: Sequence[Edge]) -> Layout:
     """Boxes of one width and these heights, no two of which overlap."""
-    from fast_sugiyama import from_edges
-
-    guiding = _without_longest(len(heights), edges)
-    # The library numbers its bends after the vertices that it is given, so those must be 0, 1, 2, ...
-    linked = sorted({vertex for edge in guiding for vertex in edge})
-    number = {vertex: place for place, vertex in enumerate(linked)}
-    is_small = len(guiding) == len(edges) <= _MOST_EDGES_TO_SHORTEN
-    options: dict[str, Any] = {
-        "ranking_type": "minimize" if is_small else "up",
-        "transpose": is_small,
-        "check_layout": False,
-    }
-    numbered = [(number[parent], number[child]) for parent, child in guiding]
-    components: Any = from_edges(numbered, vertex_spacing=round(width + GAP), **options) if guiding else []
-    parts = [_component(spots, links, linked, width, heights) for spots, _, _, links in components]
-    parts.sort(key=lambda part: (-len(part.centres), min(part.centres)))
-    loose = ((vertex, height) for vertex, height in enumerate(heights.tolist()) if vertex not in number)
-    parts += [_Part({vertex: (width / 2, height / 2)}, {}, (width, height)) for vertex, height in loose]
+    parts = [_component(component, width, heights) for component in ordered(len(heights), edges)]
+    parts.sort(key=lambda part: -len(part.centres))
     layout = Layout(np.zeros((len(heights), 2)), {})
     for part, (left, top) in zip(parts, packed([np.add(part.size, _LAYER_GAP) for part in parts])):
         layout.centres[list(part.centres)] = np.add(list(part.centres.values()), (left, top))
@@ -73,48 +55,45 @@ def layered(width: float, heights: np.ndarray, edges: Sequence[Edge]) -> Layout:
     return layout
 
 
-def _without_longest(count: int, edges: Sequence[Edge]) -> Sequence[Edge]:
-    """Every vertex keeps an edge from its deepest parent, so it stays below all its parents."""
-    from graphlib import TopologicalSorter
-
-    parents: dict[int, list[int]] = {vertex: [] for vertex in range(count)}
-    for parent, child in edges:
-        parents[child].append(parent)
-    depths = [0] * count
-    for vertex in TopologicalSorter(parents).static_order():
-        depths[vertex] = max((depths[parent] + 1 for parent in parents[vertex]), default=0)
-    bends = np.array([depths[child] - depths[parent] - 1 for parent, child in edges], int)
-    shortest = np.argsort(bends, kind="stable")
-    return [edges[at] for at in np.sort(shortest[bends[shortest].cumsum() <= _BENDS_A_BOX * count])]
-
-
-def _component(
-    spots: Sequence[tuple[int, Point]], links: Sequence[Edge], linked: list[int], width: float, heights: np.ndarray
-) -> _Part:
-    """From the library's `spots` and `links`, in which y runs upwards and numbers past those of `linked` are bends."""
-    by_height = defaultdict(list)
-    for spot, (x, y) in spots:
-        by_height[-y].append((x, spot))
-    layers = [sorted(by_height[y]) for y in sorted(by_height)]
-    box_heights = {spot: float(heights[linked[spot]]) for spot, _ in spots if spot < len(linked)}
+def _component(component: Ordered, width: float, heights: np.ndarray) -> _Part:
+    layers, paths = component
+    box_heights = {spot: float(heights[spot]) for layer in layers for spot in layer if spot < len(heights)}
     area = (width + GAP) * sum(height + _LAYER_GAP for height in box_heights.values())
-    widest = max(sum(_room(spot, box_heights, width) for _, spot in layer) for layer in layers)
+    widest = max(sum(_room(spot, box_heights, width) for spot in layer) for layer in layers)
     row_length = max(_SHORT_ROW, round(min(math.sqrt(_ASPECT * area), _LEEWAY * widest) / (width + GAP)))
-    left, right = min(x for _, (x, _) in spots), max(x for _, (x, _) in spots)
-    squeeze = min(1, (row_length - 1) * (width + GAP) / (right - left or 1))
-    wanted = [[((x - left) * squeeze + (width + GAP) / 2, spot) for x, spot in layer] for layer in layers]
+    across = _across(component, box_heights, width, row_length)
+    wanted = [[(across[spot], spot) for spot in layer] for layer in layers]
     points, size, column_of = _stacked([_layer(layer, box_heights, width, row_length) for layer in wanted], width)
-    following = dict(links)
-    bends = {}
-    for start, spot in links:
-        if start in box_heights and spot not in box_heights:
-            passed: list[Point] = []
-            while spot not in box_heights:
-                passed += points.get(spot, ())
-                spot = following[spot]
-            if column_of[start] == column_of[spot]:
-                bends[linked[start], linked[spot]] = passed
-    return _Part({linked[spot]: points[spot][0] for spot in box_heights}, bends, size)
+    bends = {
+        (parent, child): [point for spot in passed for point in points.get(spot, ())]
+        for parent, *passed, child in paths
+        if passed and column_of[parent] == column_of[child]
+    }
+    return _Part({spot: points[spot][0] for spot in box_heights}, bends, size)
+
+
+def _across(component: Ordered, heights: dict[int, float], width: float, row_length: int) -> dict[int, float]:
+    """Each spot's x. The odd and the even layers take turns to move towards their neighbours, keeping their order."""
+    layers, breadth = component.layers, row_length * (width + GAP)
+    if all(len(layer) == 1 for layer in layers):
+        return {spot: breadth / 2 for (spot,) in layers}
+    number = {spot: at for at, spot in enumerate(spot for layer in layers for spot in layer)}
+    depth = np.repeat(np.arange(len(layers)), list(map(len, layers)))
+    links = np.array([(number[a], number[b]) for path in component.paths for a, b in pairwise(path)], int)
+    one, other = np.vstack([links, links[:, ::-1]]).T
+    # A layer that is wider than the page is squeezed here, and staggered later.
+    room = np.array([_room(spot, heights, width) for spot in number], float)
+    room /= np.ceil(np.bincount(depth, room) / breadth)[depth]
+    degrees = np.bincount(one, minlength=len(number))
+    x = _spread(np.full(len(number), breadth / 2), room, depth, breadth)
+    for _ in range(_PULLS):
+        before = x
+        for is_moved in (depth % 2 == 0, depth % 2 == 1):
+            means = np.where(degrees, np.bincount(one, x[other], len(x)) / np.maximum(degrees, 1), x)
+            x = np.where(is_moved, _spread(means, room, depth, breadth), x)
+        if np.ptp(x - before) < 1:
+            break
+    return dict(zip(number, x.tolist()))
 
 
 class _Layer(NamedTuple):
@@ -133,7 +112,8 @@ def _layer(wanted: list[tuple[float, int]], heights: dict[int, float], width: fl
     for row in [boxes[first::count] for first in range(count)] if count > 1 else [wanted]:
         bottom = top + max(heights.get(spot, 0) for _, spot in row)
         room = np.array([_room(spot, heights, width) for _, spot in row])
-        for x, (_, spot) in zip(_spread(np.array([x for x, _ in row]), room, row_length * (width + GAP)).tolist(), row):
+        xs = _spread(np.array([x for x, _ in row]), room, np.zeros(len(row), int), row_length * (width + GAP))
+        for x, (_, spot) in zip(xs.tolist(), row):
             points[spot] = [(x, (top + bottom) / 2)] if spot in heights else [(x, top), (x, bottom)]
         top = bottom + _ROW_GAP
     return _Layer(points, top - _ROW_GAP)
@@ -143,12 +123,15 @@ def _room(spot: int, heights: dict[int, float], width: float) -> float:
     return width + GAP if spot in heights else GAP / 3
 
 
-def _spread(wanted: np.ndarray, room: np.ndarray, breadth: float) -> np.ndarray:
-    """Centres near those wanted, each with its room: the mean of pushing all to the right, and all to the left."""
-    tight = room.cumsum() - room / 2
-    spare = breadth - room.sum()
-    slack = np.clip(wanted - tight, min(0, spare / 2), max(spare, spare / 2))
-    return tight + (np.maximum.accumulate(slack) + np.minimum.accumulate(slack[::-1])[::-1]) / 2
+def _spread(wanted: np.ndarray, room: np.ndarray, rows: np.ndarray, breadth: float) -> np.ndarray:
+    """Centres near those wanted, each with room in its row: the mean of pushing all to the right, and to the left."""
+    taken = np.bincount(rows, room)
+    tight = room.cumsum() - room / 2 - (taken.cumsum() - taken)[rows]
+    spare = (breadth - taken)[rows]
+    # Each row's slack is raised above that of the rows before it, so that none pushes another.
+    raised = rows * (breadth + taken.max())
+    slack = raised + np.clip(wanted - tight, np.minimum(0, spare / 2), np.maximum(spare, spare / 2))
+    return tight - raised + (np.maximum.accumulate(slack) + np.minimum.accumulate(slack[::-1])[::-1]) / 2
 
 
 def _stacked(layers: list[_Layer], width: float) -> tuple[dict[int, list[Point]], Point, dict[int, int]]:
