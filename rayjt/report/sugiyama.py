@@ -32,7 +32,9 @@ class Ordered(NamedTuple):
 def ordered(count: int, edges: Sequence[Edge]) -> Iterator[Ordered]:
     """The components of a graph on the vertices 0 to `count` - 1. The longest edges of a dense one have no path."""
     parents, children = _neighbours(edges)
-    depths = _depths(count, parents, children)
+    order = list(TopologicalSorter({vertex: parents[vertex] for vertex in range(count)}).static_order())
+    from_ends = _depths(order, parents, children), [-height for height in _depths(order[::-1], children, parents)]
+    depths = min(from_ends, key=lambda depths: sum(depths[child] - depths[parent] for parent, child in edges))
     paths, spare = defaultdict(list), _BENDS_A_VERTEX * count
     for parent, child in sorted(edges, key=lambda edge: depths[edge[1]] - depths[edge[0]]):
         passed = range(depths[parent] + 1, depths[child])
@@ -58,10 +60,9 @@ def _neighbours(edges: Sequence[Edge]) -> tuple[Neighbours, Neighbours]:
     return above, below
 
 
-def _depths(count: int, parents: Neighbours, children: Neighbours) -> list[int]:
-    """Each vertex goes to the side that has more of its edges. It also moves in a tie, so that others can follow."""
-    order = list(TopologicalSorter({vertex: parents[vertex] for vertex in range(count)}).static_order())
-    depths = [0] * count
+def _depths(order: list[int], parents: Neighbours, children: Neighbours) -> list[int]:
+    """From the top, each vertex goes to the side with more of its edges; in a tie too, so that others can follow."""
+    depths = [0] * len(order)
     for vertex in order:
         depths[vertex] = max((depths[parent] + 1 for parent in parents[vertex]), default=0)
     for _ in range(_SHORTENINGS):
