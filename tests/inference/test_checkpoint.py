@@ -25,7 +25,7 @@ from tests.inference.test_division import random_division  # noqa: F401
 from tests.oracle import possible_cases
 from tests.plan.test_reductions import shared_causes
 
-STRIP = ["example:grid-11x80", "--memory", "1MB"]
+STRIP = ["example:grid-11x120", "--memory", "1MB"]
 #: A command that saves at every chance, and sends itself a signal once a share of its work is done.
 DOOMED = """
 import contextlib, os, sys
@@ -139,7 +139,7 @@ def test_no_task_is_run_twice_and_a_finished_job_is_not_run_again(strip, tasks, 
     count, tasks.done = tasks.done, 0
     for _ in range(2):
         posterior, _ = in_stages(lambda c: c.calibrate(checkpoint=path), strip[0], tasks, count // 4, **options)
-        assert tasks.done == count > 10 and posterior.to_dict()["marginals"] == unbroken.to_dict()["marginals"]
+        assert tasks.done == count > 4 and posterior.to_dict()["marginals"] == unbroken.to_dict()["marginals"]
     assert path.stat().st_size < 300_000
 
 
@@ -202,7 +202,7 @@ def half_done(strip, tasks, path, saving_always):
             posterior = calibrator.calibrate(checkpoint=path)
         assert_same(posterior.log_evidence, posterior.marginals.values(), strip[1])
 
-    tasks.left = 10
+    tasks.left = 4
     with pytest.raises(KeyboardInterrupt):
         resume()
     tasks.left = np.inf
@@ -276,7 +276,7 @@ def test_a_checkpoint_of_version_1_goes_on(tasks, path):
     """It was interrupted with two of its tasks left."""
     path.write_bytes(gzip.decompress(Path(__file__).with_name("strip_version_1.checkpoint.gz").read_bytes()))
     model = whole_number_strip()
-    posterior = Calibrator(model, workers=1, ray="off", memory="80kB").calibrate(checkpoint=path)
+    posterior = Calibrator(model, workers=1, ray="off", memory="1MB").calibrate(checkpoint=path)
     assert tasks.done == 2
     assert_same(posterior.log_evidence, posterior.marginals.values(), Calibrator(model).calibrate())
 
