@@ -70,7 +70,7 @@ Workers = Annotated[
 ]
 Ray = Annotated[
     str | None,
-    Option("--ray", metavar="off|local|ADDRESS", help="Default: RAY_ADDRESS if set, else local Ray for long work."),
+    Option("--ray", metavar="off|local|auto|ADDRESS", help="Default: for long work only, RAY_ADDRESS or a local Ray."),
 ]
 Memory = Annotated[
     str | None,

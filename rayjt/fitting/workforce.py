@@ -4,7 +4,7 @@ from contextlib import ExitStack, closing
 
 from rayjt.inference.options import Options
 from rayjt.runtime.pool import Pool
-from rayjt.runtime.ray.session import choose_target
+from rayjt.runtime.ray.session import starting_no_ray
 from rayjt.runtime.workers import Workers
 
 #: Each of the two stores of cases may take this share of the budget, up to a size that a disk reads in no time beside
@@ -26,5 +26,5 @@ class Workforce:
 
     def pool(self, is_compiled: bool) -> Pool:
         """Threads serve compiled work as well as a local Ray would, in far less memory, so none starts unasked."""
-        ray = choose_target(self.options.ray, predicted_seconds=0) if is_compiled else self.options.ray
+        ray = starting_no_ray(self.options.ray) if is_compiled else self.options.ray
         return self._stack.enter_context(Pool(ray, self.options.workers))

@@ -6,10 +6,11 @@ import json
 import pytest
 
 import rayjt
+from rayjt.runtime.ray.connection import import_ray
 from rayjt.runtime.ray.node import NodeProcess
-from rayjt.runtime.ray.waiting import ray
 from tests.clusters import WITHOUT_TOKEN, LoopbackCluster, changed_by, is_on_loopback, python
 
+ray = import_ray()
 HAS_TOKENS = hasattr(ray.exceptions, "AuthenticationError")
 #: A caller's own Ray, with rayjt's actors, its tasks, and rayjt inside a task of the caller's.
 WORK = """

@@ -15,9 +15,10 @@ import pytest
 import rayjt
 from rayjt.runtime.pool import Pool
 from rayjt.runtime.ray import reservation, session, waiting
-from rayjt.runtime.ray.waiting import ray
+from rayjt.runtime.ray.connection import import_ray
 from tests.clusters import wait_until
 
+ray = import_ray()
 MODEL, ACTOR = "example:grid-16", "ray::CliqueActor"
 
 

@@ -23,7 +23,7 @@ from rayjt.model.network import Model
 from rayjt.report.progress import Progress
 from rayjt.runtime.machine import usable_cores
 from rayjt.runtime.pool import Pool
-from rayjt.runtime.ray.session import running_ray
+from rayjt.runtime.ray.session import starting_no_ray
 
 Score = Callable[[np.ndarray], np.ndarray]
 
@@ -102,8 +102,8 @@ def predict_file(
 
 def _file_pool(job: _FileJob, ray: str | None, workers: int | None) -> Pool:
     """On a few cores a local Ray would stream with four times the memory of threads, so it does not start unasked."""
-    if not job.is_costly and (workers or usable_cores()) <= _FEW_THREADS and ray is None and not running_ray():
-        ray = "off"
+    if not job.is_costly and (workers or usable_cores()) <= _FEW_THREADS:
+        ray = starting_no_ray(ray)
     return Pool(ray, workers)
 
 

@@ -16,14 +16,15 @@ from rayjt.plan.divide.schedule import Task
 from rayjt.plan.plan import Plan
 from rayjt.runtime.host import Host
 from rayjt.runtime.job import SubtreeJob
+from rayjt.runtime.ray.connection import import_ray
 from rayjt.runtime.ray.failures import cause_of, errors, failure, in_one_line, is_loss
 from rayjt.runtime.ray.gauges import Gauge
 from rayjt.runtime.ray.reservation import Reservation, Room, Seat, give_back_idle, reserve
 from rayjt.runtime.ray.session import Session
-from rayjt.runtime.ray.waiting import ray
 from rayjt.runtime.scheduler import Done, Lost
 from rayjt.runtime.shard import Message
 
+ray = import_ray()
 #: Ray counts a resource in these parts of a unit.
 _CORE_PARTS = 10_000
 #: A message that takes longer to reach the driver may lie on a lost node. It goes on arriving if it does not.

@@ -5,13 +5,13 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
-
 from rayjt.runtime.machine import free_memory
+from rayjt.runtime.ray.connection import import_ray
 from rayjt.runtime.ray.failures import cause_of, errors, failure, is_loss
 from rayjt.runtime.ray.session import ClusterNode, Session
-from rayjt.runtime.ray.waiting import WaitForRoom, ray, ready_among
+from rayjt.runtime.ray.waiting import WaitForRoom, ready_among
 
+ray = import_ray()
 #: A node that has not said what it has free by then is taken at Ray's word.
 _SECONDS_TO_ANSWER = 60
 #: If others have reserved more than the rest of the memory, a job plans for this share, and waits for it.
@@ -47,7 +47,7 @@ def await_core(session: Session, until: Callable[[], bool] = lambda: False) -> N
 
 def on_node(node: ClusterNode) -> Any:
     """The scheduling strategy of a task or an actor that runs there or fails."""
-    return NodeAffinitySchedulingStrategy(node.id, soft=False)
+    return ray.util.scheduling_strategies.NodeAffinitySchedulingStrategy(node.id, soft=False)
 
 
 def _free_bytes(session: Session, nodes: Sequence[ClusterNode]) -> list[float]:

@@ -15,15 +15,15 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
-
 from rayjt.forking import ProcessLock
 from rayjt.report.text import format_size
 from rayjt.runtime.losses import Losses
+from rayjt.runtime.ray.connection import import_ray
 from rayjt.runtime.ray.failures import cause_of, errors, failure, in_one_line, is_loss
 from rayjt.runtime.ray.session import Session
-from rayjt.runtime.ray.waiting import WaitForRoom, ray, ready_among
+from rayjt.runtime.ray.waiting import WaitForRoom, ready_among
 
+ray = import_ray()
 #: Idle actors are kept for a few times as long as they take to start; for longer on a Ray that nobody else uses.
 IDLE_SECONDS, _LOCAL_IDLE_SECONDS = 5.0, 300.0
 #: One thread of an actor works, and another can say how far it is.
@@ -174,7 +174,9 @@ class Reservation:
         cores, memory = (0, None) if self.session.is_local else self.room
         options: dict[str, Any] = {"num_cpus": cores, "memory": memory}
         if seat.group is not None:
-            options["scheduling_strategy"] = PlacementGroupSchedulingStrategy(seat.group, 0)
+            options["scheduling_strategy"] = ray.util.scheduling_strategies.PlacementGroupSchedulingStrategy(
+                seat.group, 0
+            )
             self._due[seat] = time.monotonic() + _SECONDS_TO_GRANT
         seat.actor = self.session.shipment.actor(self.kind, max_concurrency=_THREADS, **options)
         self._greet(seat)

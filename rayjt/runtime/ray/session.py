@@ -53,6 +53,11 @@ def running_ray() -> str | None:
     return address if address and not address.startswith("http") else None  # A URL names a job server.
 
 
+def starting_no_ray(ray: str | None) -> str | None:
+    """The `ray` option for work that a cluster may take, but that is not worth a local Ray unless that is asked for."""
+    return "off" if ray is None and not running_ray() else ray
+
+
 def cores_at_hand(ray: str | None, workers: int | None) -> int:
     """How many threads to work on. If a running Ray is to take the long work, `workers` is a count for that."""
     if workers and ray is None and running_ray():

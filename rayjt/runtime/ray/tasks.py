@@ -12,16 +12,16 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from typing import Any
 
-from ray import cloudpickle
-
 from rayjt.model.errors import Error
 from rayjt.runtime.machine import one_blas_thread
 from rayjt.runtime.ray.cluster import await_core
+from rayjt.runtime.ray.connection import import_ray
 from rayjt.runtime.ray.failures import cause_of, in_one_line, is_loss
 from rayjt.runtime.ray.reservation import give_back_idle
 from rayjt.runtime.ray.session import Session
-from rayjt.runtime.ray.waiting import WaitForRoom, ray, ready_among
+from rayjt.runtime.ray.waiting import WaitForRoom, ready_among
 
+ray = import_ray()
 _SECONDS_BETWEEN_COUNTS = 1.0
 #: In a worker: the latest shared value, by its object's id.
 _received: dict[str, Any] = {}
@@ -105,7 +105,7 @@ class RayTasks:
 
 
 def _pickled(value: Any) -> bytes:
-    return cloudpickle.dumps(value, protocol=5)
+    return ray.cloudpickle.dumps(value, protocol=5)
 
 
 def _run(shared: list[Any], call: bytes) -> bytes:

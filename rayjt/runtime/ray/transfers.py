@@ -7,9 +7,10 @@ import numpy as np
 
 from rayjt.plan.costs import TransferCosts
 from rayjt.runtime.ray.cluster import on_node
+from rayjt.runtime.ray.connection import import_ray
 from rayjt.runtime.ray.session import Session
-from rayjt.runtime.ray.waiting import ray
 
+ray = import_ray()
 _BYTES = 2**24
 #: With one node there is no network to measure, and 10 Gbit/s is assumed.
 _ASSUMED_BYTE_SECONDS = 8 / 10e9
