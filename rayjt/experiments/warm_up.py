@@ -1,15 +1,19 @@
 """Small jobs that between them run the compiled code of large ones, so that it is in the cache afterwards."""
 
+import contextlib
 import itertools
+import logging
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
+import rayjt
 from rayjt.formats.files import load
 from rayjt.inference.calibrator import Calibrator
 from rayjt.model.network import Model
+from rayjt.model.rules import NoisyOr
 from rayjt.structure.dataset import FAMILIES
 
 #: Tables of so many states a side make a product for BLAS.
@@ -18,13 +22,25 @@ _MATRIX_SIDE = 256
 _TINY = 1e-250
 
 
+@contextlib.contextmanager
+def _without_notes() -> Iterator[None]:
+    """Nobody cares that these jobs do not converge."""
+    logger = logging.getLogger("rayjt")
+    before, logger.disabled = logger.disabled, True
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logger.disabled = before
+
+
 def _ask_everything(model: Model, **options: Any) -> None:
     with Calibrator(model, ray="off", **options) as calibrator:
         calibrator.calibrate()
         calibrator.sample(2, seed=0)
         calibrator.mpe(query=model.variables[:2])
         calibrator.joint([model.variables[0], model.variables[-1]])
-        calibrator.mpe()
+        calibrator.mpe(top=2)
 
 
 def _divided() -> None:
@@ -54,6 +70,17 @@ def _reduced() -> None:
         calibrator.mpe(present)
 
 
+def _signed() -> None:
+    """Gates that share all their causes, in one slice and in many."""
+    causes = {f"cause{number}": ([], [0.1, 0.9]) for number in range(40)}
+    for count in (6, 14):
+        strengths = np.random.default_rng(0).random((count, len(causes)))
+        gates = {f"effect{n}": (list(causes), NoisyOr(row, leak=0.01, on="yes")) for n, row in enumerate(strengths)}
+        model = Model.bayesian(dict.fromkeys(causes | gates, ("yes", "no")), causes | gates)
+        with Calibrator(model, ray="off", workers=1, memory="4MB") as calibrator:
+            calibrator.calibrate(dict.fromkeys(gates, "yes"))
+
+
 def _bounds() -> None:
     with Calibrator(load("example:grid-40"), ray="off", workers=1) as calibrator:
         # The first call's time may all go to compiling.
@@ -65,19 +92,21 @@ def _cases() -> None:
     import pyarrow
 
     with Calibrator(load("example:asia"), ray="off", workers=1) as calibrator:
-        calibrator.predict(pyarrow.table({"xray": ["yes", "no", None] * 100, "smoke": ["yes", "no"] * 150}))
+        cases = pyarrow.table({"xray": ["yes", "no", None] * 100, "smoke": ["yes", "no"] * 150})
+        calibrator.predict(cases)
+        _ = calibrator.explain("lung", {"xray": "yes"}).sensitivity["xray"]
+        with _without_notes():
+            rayjt.fit(calibrator.model, cases, max_iterations=1, restarts=1, ray="off", workers=1)
 
 
 def _learning(family: str) -> Callable[[], None]:
     def learn() -> None:
         import pyarrow
 
-        import rayjt
-
         numbers = np.random.default_rng(0).normal(size=(4, 60))
         labels = np.where(numbers > 0, "yes", "no")
         columns: Any = {"multinomial": labels, "mixed": [*labels[:2], *numbers[2:]]}.get(family, numbers)
-        with warnings.catch_warnings(action="ignore"):
+        with _without_notes():
             table = pyarrow.table(dict(zip("abcd", columns)))
             rayjt.learn(table, family=family, max_samples=10_000, seed=0, ray="off", workers=1)
 
@@ -85,5 +114,5 @@ def _learning(family: str) -> Callable[[], None]:
 
 
 #: The first is too large to be interpreted, and once Numba is loaded nothing is.
-INFERENCE = [_divided, _direct, _matrices, _logarithms, _reduced, _bounds, _cases]
+INFERENCE = [_divided, _direct, _matrices, _logarithms, _reduced, _signed, _bounds, _cases]
 LEARNING = [_learning(family) for family in FAMILIES]
