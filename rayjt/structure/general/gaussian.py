@@ -10,7 +10,7 @@ from rayjt.model.errors import InputError
 from rayjt.model.network import Model
 from rayjt.structure.bits import generator, pack
 from rayjt.structure.general.constraints import Rules, heaviest_forest, rules_of
-from rayjt.structure.general.replicas import need_replicas, new_replicas, offer_trades, tempered
+from rayjt.structure.general.replicas import need_replicas, offer_trades, replica_betas, tempered
 from rayjt.structure.general.wishart import Position, Target, visit_vertices
 from rayjt.structure.latent.rounds import joined
 from rayjt.structure.law import GraphLaw
@@ -152,9 +152,7 @@ class GWishartSampler:
 
     def _advance_ladder(self, state: State, target: Target, position: Position, samples: int) -> Visits:
         replicas, visits, rng = state["replicas"], [], np.random.default_rng(state["rng"].view(np.uint64))
-        held = [
-            (tempered(target, each), Position._make(map((state | each).get, Position._fields))) for each in replicas
-        ]
+        held = [(tempered(target, each), Position._make(map(each.get, Position._fields))) for each in replicas]
         for number, first in enumerate(range(0, samples, _SAMPLES_A_TRADE)):
             for hot_target, hot_position in held:
                 run(hot_target, hot_position, 1, self._visits)
@@ -165,7 +163,9 @@ class GWishartSampler:
     def adapt(self, state: State, strides: int) -> None:
         is_long = strides * self.stride_seconds >= _SECONDS_ALONE
         if is_long and not self._data.redraw_seconds and "replicas" not in state and need_replicas(state):
-            state["replicas"] = new_replicas(state)
+            # They start apart: copies of the chain would all be in its mode.
+            seed, betas = np.random.SeedSequence(state["rng"].view(np.uint64).tolist()), replica_betas(state)
+            state["replicas"] = [self.start(own) | {"beta": beta} for own, beta in zip(seed.spawn(len(betas)), betas)]
 
     def parameter_means(self, graph: np.ndarray, states: Sequence[State]) -> Parameters:
         return self._on_one_graph.means(graph, states)

@@ -14,7 +14,6 @@ from rayjt.structure.general.wishart import Target
 from rayjt.structure.sampler import State
 from rayjt.structure.scales import least_scale
 
-#: What a replica has of its own. It shares the chain's random generator.
 _TRADED = ("graph", "precision", "covariance", "log_determinant", "scales")
 #: Among more variables, a graph would not cross the ladder in minutes.
 _MOST_VARIABLES = 40
@@ -29,12 +28,11 @@ def need_replicas(state: State) -> bool:
     return len(state["graph"]) <= _MOST_VARIABLES and state["precision"].diagonal().max() * _COLLINEAR_SHARE > 1
 
 
-def new_replicas(state: State) -> list[State]:
-    """Copies of the chain, each hotter than the last."""
+def replica_betas(state: State) -> list[float]:
+    """Each is hotter than the last."""
     parameters = len(state["graph"]) + unpack(state["graph"], len(state["graph"])).sum() / 2
     count = math.ceil(-math.log(_HOTTEST) * math.sqrt(parameters) / _SPACING)
-    betas = np.geomspace(1, _HOTTEST, count + 1)[1:].tolist()
-    return [{"beta": beta} | {name: state[name].copy() for name in (*_TRADED, "cursor")} for beta in betas]
+    return np.geomspace(1, _HOTTEST, count + 1)[1:].tolist()
 
 
 def tempered(target: Target, replica: State) -> Target:
