@@ -37,7 +37,7 @@ from rayjt.report.progress import Progress
 
 
 def fit(
-    model: Model | Mapping[str, Sequence[str]],
+    model: Model | Mapping[str, Sequence[str]] | Sequence[tuple[str, str]],
     data: Any,
     *,
     prior: float = 1.0,

@@ -22,9 +22,11 @@ class Graph:
     """`states` has each variable's states, or None if they were not given. A parent that is no key is a root."""
 
     def __init__(self, graph: Any, states: GivenStates) -> None:
+        graph = _parents_by_child(graph)
         if not (isinstance(graph, Mapping) and graph):
             raise InputError(
-                f"fit needs a Model, such as rayjt.load gives, or {{child: [parents]}}, not {graph!r:.60}."
+                "fit needs a Model, such as rayjt.load gives, or a graph: {child: [parents]}, [(parent, child)] or a "
+                f"networkx DiGraph. It was given {graph!r:.60}."
             )
         if not isinstance(states, Mapping):
             raise InputError(f"states is a dict of each variable's states or their number, not {states!r:.60}.")
@@ -33,7 +35,7 @@ class Graph:
         for variable in states:
             if variable not in self._parents:
                 raise InputError(
-                    f"There are states for {variable!r}, which the graph lacks. {suggest(variable, graph)}"
+                    f"There are states for {variable!r}, which the graph lacks. {suggest(variable, self._parents)}"
                 )
         #: The graph as a model, with one state a variable. Making it finds any cycle before the data are read.
         self.skeleton = self._uniform(dict.fromkeys(self._parents, 1))
@@ -64,6 +66,22 @@ class Graph:
             for child, parents in self._parents.items()
         }
         return Model.bayesian(states, tables)
+
+
+def _parents_by_child(graph: Any) -> Any:
+    """From a networkx graph or a list of arrows. Anything else comes back as it is."""
+    if hasattr(graph, "predecessors"):
+        return {child: list(graph.predecessors(child)) for child in graph}
+    if not (isinstance(graph, list | tuple) and all(map(_is_arrow, graph))):
+        return graph
+    parents: dict[str, list[str]] = {variable: [] for arrow in graph for variable in arrow}
+    for parent, child in graph:
+        parents[child].append(parent)
+    return parents
+
+
+def _is_arrow(pair: Any) -> bool:
+    return isinstance(pair, list | tuple) and len(pair) == 2 and all(isinstance(name, str) for name in pair)
 
 
 def _listed(child: Any, parents: Any) -> list[str]:

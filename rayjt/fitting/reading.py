@@ -3,7 +3,7 @@
 import contextlib
 import hashlib
 import os
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -16,6 +16,7 @@ from rayjt.fitting.states import FoundStates, Seen, labels_in
 from rayjt.fitting.weights import RowWeights, check_total, given_weights, weights_in
 from rayjt.formats.table import open_table
 from rayjt.formats.table_chunks import Chunk, check_names, in_chunks
+from rayjt.formats.table_totals import check_last_row
 from rayjt.inference.predict.cells import EvidenceColumn, state_codes
 from rayjt.inference.predict.chunks import rows_in_memory
 from rayjt.inference.predict.columns import first_few, match_variables, named_columns, names_a_variable
@@ -83,9 +84,9 @@ class Dataset:
             self.variables, self.gaps = job.variables, np.zeros(len(job.variables))
             self.is_observed = np.zeros(len(job.variables), bool)
             found = {n: FoundStates(v, table.source) for n, v in enumerate(job.variables) if states[v] is None}
-            weights, missing_words = given_weights(reading.weights), Counter[str]()
+            weights, missing_words = given_weights(reading.weights, data), Counter[str]()
             chunks = table.chunks(job.columns + ([] if job.weights is None else [job.weights]))
-            for coded in pool.map(_code, job, chunks):
+            for coded in pool.map(_code, job, _without_totals(chunks, states)):
                 for column, seen in coded.seen.items():
                     found[column].add(seen)
                 self._add(coded, weights)
@@ -132,6 +133,18 @@ def _opened(data: Any, reading: Reading) -> Iterator[_Table]:
     with open_table(data, reading.encoding, reading.sheet) as reader:
         names, rows = reader.schema.names, rows_in_memory(max(len(reader.schema), 1))
         yield _Table(os.fspath(data), names, lambda _: reader.chunks(rows), reader.expected_rows, reader.separator)
+
+
+def _without_totals(chunks: Iterator[Chunk], states: Mapping[str, Sequence[str] | None]) -> Iterator[Chunk]:
+    """The last chunk waits for the check, or its totals would be called unknown states. It may have few rows."""
+    last: deque[Chunk] = deque(maxlen=2)
+    for chunk in chunks:
+        if last:
+            yield last[-1]
+        last.append(chunk)
+    if last:
+        check_last_row(last, {state for given in states.values() for state in given or ()})
+        yield last[-1]
 
 
 def _frame_table(data: Any, named: Model) -> _Table:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -15,10 +16,12 @@ from rayjt.model.labels import UNOBSERVED
 RowWeights = str | ArrayLike | None
 
 
-def given_weights(weights: RowWeights) -> np.ndarray | None:
+def given_weights(weights: RowWeights, data: Any) -> np.ndarray | None:
     """The numbers, if it is numbers that were given."""
     if weights is None or isinstance(weights, str):
         return None
+    if hasattr(weights, "reindex") and hasattr(data, "reindex"):
+        weights = _by_index(weights, data.index)
     try:
         numbers = np.asarray(weights, np.float64)
     except (TypeError, ValueError):
@@ -26,6 +29,18 @@ def given_weights(weights: RowWeights) -> np.ndarray | None:
     if numbers.ndim != 1 or not len(numbers):
         raise InputError("weights must be the name of a column, or a number for each row.")
     return _checked(numbers, lambda row: f"weights[{row}]")
+
+
+def _by_index(weights: Any, index: Any) -> Any:
+    """As everywhere in pandas, a Series meets a frame's rows by their labels."""
+    if weights.index.equals(index):
+        return weights
+    if not (weights.index.is_unique and index.isin(weights.index).all()):
+        raise InputError(
+            "The index of weights must name each row of the data frame once. To go by position, give "
+            "weights.to_numpy()."
+        )
+    return weights.reindex(index)
 
 
 def weights_in(table: pa.Table, name: str, chunk: Chunk, separator: str, codes: np.ndarray) -> np.ndarray:

@@ -61,6 +61,8 @@ def save(model: Model, path: str | os.PathLike[str], inputs: Iterable[str | os.P
 
     from rayjt.formats.atomic import replacing
 
+    if not isinstance(model, Model):
+        raise InputError(f"save needs a Model, such as a fit's `model`, and then a path; not {type(model).__name__}.")
     check_writable(path)
     with replacing(path, inputs) as temporary, open(temporary, "wb") as file:
         packed = is_gzipped(path)

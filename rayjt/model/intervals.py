@@ -85,6 +85,10 @@ class Intervals:
         pieces = np.searchsorted(self._bounds, numbers) + np.searchsorted(self._bounds, numbers, "right")
         return np.take(self._states, pieces)
 
+    def ascending(self) -> list[int]:
+        """The positions of the states that hold any number, from the lowest up."""
+        return [state for state in dict.fromkeys(self._states) if state != NOWHERE]
+
     def enclosing(self, given: Interval) -> int:
         """The position of the one state that an interval lies in, or `NOWHERE`. It may reach into a gap between two."""
         lowest = self._bounds[0]

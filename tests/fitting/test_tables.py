@@ -1,5 +1,6 @@
 """Users' tables, graphs and options; long files, workers and checkpoints."""
 
+import networkx as nx
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -71,6 +72,63 @@ def test_weights_as_a_spreadsheet_saves_them(tmp_path):
     assert fitted.method == "counts" and fitted.model.table("rain").table.tolist() == [0.75, 0.25]
 
 
+def test_a_series_of_weights_goes_by_its_index():
+    weights = pd.Series([30, 99, 10, 20], [2, 7, 0, 1])
+    table = rayjt.fit(GRAPH, DAYS[["rain", "wet"]], weights=weights, prior=0).model.table("wet").table
+    assert table.tolist() == [[0.4, 0.6], [0, 1]]
+
+
+def test_a_file_gives_the_states_that_its_frame_does(tmp_path):
+    frame = pd.DataFrame({"bins": pd.cut([1, 30, 7, 8], [0, 5, 10, 100]), "visits": [10, 2, None, 0]})
+    frame.to_csv(tmp_path / "cases.csv", index=False)
+    for data in (frame, tmp_path / "cases.csv"):
+        states = rayjt.fit([("bins", "visits")], data).model.states
+        assert states == {"bins": ("(0, 5]", "(5, 10]", "(10, 100]"), "visits": ("0", "2", "10")}
+
+
+@pytest.mark.parametrize(
+    ("cells", "states"),
+    [
+        (["TRUE", "True", "false"], ("false", "TRUE")),
+        (["many", "10", "2", "2.0"], ("2", "10", "many")),
+        ([">=10", "5-10", "<5"], ("<5", "5-10", ">=10")),
+        (["caf\u00e9", "cafe\u0301"], ("caf\u00e9",)),
+        (["+", "-", "0"], ("0", "+", "-")),
+    ],
+)
+def test_spellings_are_joined_and_states_ascend(cells, states):
+    assert rayjt.fit({"x": []}, pd.DataFrame({"x": cells})).model.states["x"] == states
+
+
+def test_a_graph_may_be_a_list_of_arrows_or_a_digraph():
+    for graph in ([("rain", "wet")], nx.DiGraph([("rain", "wet")])):
+        assert rayjt.fit(graph, DAYS, ignore=["n"]).model.parents == {"rain": (), "wet": ("rain",)}
+
+
+@pytest.mark.parametrize("repeats", [2, 33, 100])
+@pytest.mark.parametrize("states", [None, {"ward": ["A", "B"], "sick": 2}])
+@pytest.mark.parametrize("last", [",Total,,", "Grand total:,,1,1"])
+def test_a_row_of_totals_is_refused(tmp_path, short_blocks, repeats, states, last):
+    (tmp_path / "cases.csv").write_text("id,ward,sick,n\n" + "x,A,1,2\ny,B,0,3\n" * repeats + last + "\n,,,\n")
+    with pytest.raises(rayjt.InputError, match=f"line {2 * repeats + 2}: this is a row of totals"):
+        rayjt.fit({"sick": ["ward"]}, tmp_path / "cases.csv", states=states, weights="n", ignore=["id"])
+
+
+def test_sums_are_totals_without_a_title_but_a_case_is_not():
+    counts = pd.DataFrame({"a": [1, 1, 1, 0, 3], "n": [2, 2, 2, 2, 8]})
+    with pytest.raises(rayjt.InputError, match="row 5: this is a row of totals"):
+        rayjt.fit({"a": []}, counts, weights="n")
+    assert rayjt.fit({"a": []}, counts.assign(a=[0, 1, 0, 1, 1]), weights="n").rows == 5
+    assert rayjt.fit({"a": ["b"]}, counts.assign(b="x"), weights="n").rows == 5
+    assert rayjt.fit({"a": []}, pd.DataFrame({"a": ["total", "partial", "total"]})).rows == 3
+    assert rayjt.fit({"a": []}, pd.DataFrame({"a": ["partial", "total"]}), states={"a": ["partial", "total"]}).rows == 2
+
+
+def test_saving_a_fit_for_its_model_is_named(tmp_path):
+    with pytest.raises(rayjt.InputError, match="a fit's `model`"):
+        rayjt.save(rayjt.fit(GRAPH, DAYS, weights="n"), tmp_path / "m.bif")
+
+
 def test_a_store_moves_to_a_file_and_gives_back_what_it_took():
     store, block = cases.CaseStore(memory=100), cases.Cases(np.eye(9, dtype=np.int8), np.ones(9), np.arange(9))
     for each in (block, block.only(slice(0)), block.only(slice(4, 6))):
@@ -128,7 +186,12 @@ def test_an_interrupted_fit_resumes_to_the_same_end(tmp_path):
         (GRAPH, DAYS.rename(columns={"rain": "rains"}), {}, "nearly matches the variable 'rain'.*\n.*--ignore"),
         ({"wet": ["cloud"]}, DAYS, {}, "no column for 'cloud'. If it is latent"),
         ({"wet": ["rain"], "rain": ["wet"]}, DAYS, {}, "has a cycle"),
-        ([("rain", "wet")], DAYS, {}, "fit needs a Model"),
+        (["rain", "wet"], DAYS, {}, "fit needs a Model"),
+        (nx.Graph([("rain", "wet")]), DAYS, {}, "fit needs a Model"),
+        (GRAPH, DAYS, {"weights": pd.Series([1, 2, 3], [1, 2, 3])}, "index of weights must name each row"),
+        ({"x": []}, pd.DataFrame({"x": [*(f"{n},5" for n in range(50)), "about 3"]}), {}, "look like measurements"),
+        ({"x": []}, pd.DataFrame({"x": ["1", "#DIV/0!", "2"]}), {}, "has '#DIV/0!' among its numbers"),
+        ({"x": []}, pd.DataFrame({"x": ["1", ".", "2"]}), {}, "has '.' among its numbers"),
         ({"x": []}, pd.DataFrame({"x": np.arange(50) / 7}), {}, "look like measurements"),
         ({"x": []}, pd.DataFrame({"x": np.arange(2000)}), {}, "over 1,000 different values"),
         (MODEL, FRAME, {"fixed": ["v9"]}, "Unknown variable 'v9'"),
