@@ -1,7 +1,7 @@
 """Display names, descriptions and positions on their way out of a file, and into one."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from rayjt.formats.quoting import quote
 from rayjt.model.annotations import FARTHEST, NO_ANNOTATIONS, NOT_TEXT, Annotations, Pair
@@ -10,6 +10,7 @@ from rayjt.report.text import counted
 
 #: What a file may hold for people to read, but a model does not.
 STATE_TEXTS, TEXT_BOXES, SUBMODELS = "titles or descriptions of states", "text boxes", "submodels"
+STYLES = "colours and fonts"
 _BAD_LETTERS = "letters that are not UTF-8 text"
 #: Before a field's name, this names the one that keeps its exact text.
 EXACT = "rayjt_"
@@ -44,6 +45,11 @@ class AnnotationBuilder:
             self.positions[variable] = position
             if size and (extent := pair(size)):
                 self.sizes[variable] = extent
+
+    def pass_over_styles(self, attributes: Iterable[str]) -> None:
+        """`attributes` are the names, in lower case, of those that a network or a node has."""
+        if any("color" in name or "font" in name for name in attributes):
+            self.passed_over.add(STYLES)
 
     def build(self, name: str) -> Annotations:
         """A title that repeats the network's name says nothing, and nor do positions that are all the same."""

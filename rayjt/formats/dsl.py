@@ -72,6 +72,7 @@ def _texts(block: braces.Block) -> tuple[str, str]:
 def _annotate(network: NetworkBuilder, name: str, node: braces.Block) -> None:
     network.annotations.describe(name, *_texts(node))
     if "screen" in node.values:
+        network.annotations.pass_over_styles(node.inner("screen").values)
         box = node.inner("screen").inner("position")
         network.annotations.place(name, *(list(map(box.prose, keys)) for keys in _CENTRE_AND_SIZE))
     if "extra_definition" in node.values and any(node.inner("extra_definition").words("statecomments")):

@@ -14,6 +14,7 @@ def add_node(annotations: AnnotationBuilder, variable: str, node: Block) -> None
         return
     annotations.describe(variable, *_texts(node))
     annotations.place(variable, node.words("position"))
+    annotations.pass_over_styles(node.values)
     if "hr_state_0" in node.values and any(node.prose(name) for name in node.values if name.startswith("hr_state_")):
         annotations.passed_over.add(STATE_TEXTS)
 
@@ -21,6 +22,7 @@ def add_node(annotations: AnnotationBuilder, variable: str, node: Block) -> None
 def finish(annotations: AnnotationBuilder, net: Block) -> None:
     """Take in the network's own attributes, once every node has been added."""
     annotations.describe_network(*_texts(net))
+    annotations.pass_over_styles(net.values)
     annotations.positions = _flipped(annotations.positions)
     if size := pair(net.words("node_size")):
         annotations.sizes = dict.fromkeys(annotations.positions, size)

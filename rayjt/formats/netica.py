@@ -29,6 +29,7 @@ def read(data: bytes) -> Model:
         raise Malformed("A Netica file holds one `bnet NAME { ... }` and nothing else.", line_at(text, 0))
     network.name = " ".join(labels(nets[0].header)[1:])
     network.annotations.describe_network(nets[0].prose("title"), nets[0].prose("comment"))
+    network.annotations.pass_over_styles(nets[0].inner("visual").values)
     nodes = _nodes(network, definitions + nets[0].blocks)
     for name, node in nodes:
         _check_kind(network, name, node)
@@ -65,6 +66,7 @@ def _nodes(network: NetworkBuilder, blocks: list[braces.Block]) -> list[tuple[st
 def _annotate(network: NetworkBuilder, name: str, node: braces.Block) -> None:
     network.annotations.describe(name, node.prose("title"), node.prose("comment"))
     network.annotations.place(name, node.inner("visual").words("center"))
+    network.annotations.pass_over_styles(node.inner("visual").values)
     if any(node.words("statecomments")) or ("states" in node.values and any(node.words("statetitles"))):
         network.annotations.passed_over.add(STATE_TEXTS)
 

@@ -4,13 +4,19 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from html import escape
 
-from rayjt.formats.annotations import SUBMODELS, TEXT_BOXES, AnnotationBuilder, pair
+from rayjt.formats.annotations import STYLES, SUBMODELS, TEXT_BOXES, AnnotationBuilder, pair
 from rayjt.formats.markup import Element
 from rayjt.model.annotations import Annotations, Pair
 
 #: SMILE needs a box for every node. Those that have no position are set out in rows, in boxes of this size.
 _SIZE, _STEP, _MARGIN, _ROW_LENGTH = (100.0, 50.0), (140, 90), 20, 10
-_LOOK = '<interior color="e5f6f7" /><outline color="000080" /><font color="000000" name="Arial" size="8" />'
+#: Every node is written in GeNIe's default colours and font.
+_STYLE = {
+    "interior": {"color": "e5f6f7"},
+    "outline": {"color": "000080"},
+    "font": {"color": "000000", "name": "Arial", "size": "8"},
+}
+_LOOK = "".join("<{} {} />".format(tag, " ".join(map('{}="{}"'.format, a, a.values()))) for tag, a in _STYLE.items())
 #: GeNIe writes a line break as a backslash and an n.
 _ESCAPED, _NEEDS_ESCAPE = re.compile(r"\\([n\\])"), re.compile(r"\\(?=[n\\\n])")
 
@@ -44,6 +50,8 @@ def _nodes(annotations: AnnotationBuilder, genie: Element) -> Iterator[Element]:
 def _add_node(annotations: AnnotationBuilder, variable: str, node: Element) -> None:
     texts = {child.tag: "".join(child.pieces) for child in node.children if child.pieces}
     annotations.describe(variable, _unescaped(texts.get("name", "")), _unescaped(texts.get("comment", "")))
+    if any(part.attribute(key) != value for part in node.all(*_STYLE) for key, value in _STYLE[part.tag].items()):
+        annotations.passed_over.add(STYLES)
     corners = texts.get("position", "").split()
     if (first := pair(corners[:2])) and (last := pair(corners[2:])):
         (left, top), (right, bottom) = first, last
