@@ -11,7 +11,7 @@ from rayjt.cli.options import Checkpoint, MaxHours, Memory, ModelName, Ray, Repo
 from rayjt.cli.output import check_outputs, write_json, write_lines, write_text
 from rayjt.cli.process import UNSETTLED
 from rayjt.cli.table_options import Sheet, TextEncoding
-from rayjt.cli.words import names
+from rayjt.cli.words import names, state_list
 from rayjt.formats.extensions import choose_format, extension
 from rayjt.model.errors import InputError
 from rayjt.report import terminal
@@ -122,4 +122,4 @@ def _states(text: str) -> tuple[str, list[str] | int]:
     variable, _, states = text.partition("=")
     if not states.strip():
         raise InputError(f"--states {text}: write VARIABLE=A,B,C or, for a number of states, VARIABLE=3.")
-    return variable, int(states) if states.isdecimal() else names(states)
+    return variable, int(states) if states.isdecimal() else state_list(states)

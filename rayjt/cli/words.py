@@ -1,5 +1,6 @@
 """Options that have a grammar of their own: lists of names, `-e` and `--do`."""
 
+import re
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
@@ -7,6 +8,8 @@ from rayjt.model.errors import InputError
 
 if TYPE_CHECKING:
     from rayjt.model.network import Model
+
+_THOUSANDS = re.compile(r"-?[1-9][0-9]{0,2}(,[0-9]{3})+(\.[0-9]+)?")
 
 
 def names(text: str) -> list[str]:
@@ -16,6 +19,14 @@ def names(text: str) -> list[str]:
     return [
         name.strip() for row in csv.reader(text.splitlines(), skipinitialspace=True) for name in row if name.strip()
     ]
+
+
+def state_list(text: str) -> list[str]:
+    """As `names`, but an interval such as (0, 5] needs no quotes."""
+    from rayjt.model.intervals import NUMBER
+
+    interval = rf"[(\[] *{NUMBER} *, *{NUMBER} *[)\]]"
+    return names(re.sub(rf'(?i)("[^"]*")|{interval}', lambda found: found[1] or f'"{found[0]}"', text))
 
 
 def with_findings(model: "Model", known: dict[str, Any], words: Iterable[str]) -> dict[str, Any]:
@@ -78,9 +89,19 @@ def _finding(model: "Model", variable: str, text: str) -> Any:
     from rayjt.model.labels import UNKNOWN, Labels
 
     labels = Labels(variable, model.states.get(variable, ()))
-    if labels.code(text) != UNKNOWN or text.lstrip().startswith(("(", "[")):
+    parts, whole = state_list(text), labels.code(text)
+    if text.strip() in labels.exact or text in labels.exact:
         return text
-    parts = names(text)
+    if len(parts) > 1 and all(part in labels.exact for part in parts):
+        return parts
+    if whole != UNKNOWN or _THOUSANDS.fullmatch(text):
+        codes = {labels.code(part) for part in parts}
+        if codes != {whole} and UNKNOWN not in codes:
+            raise InputError(
+                f"-e {variable}={text}: is this one number or two? Write one with no comma, and two with a blank "
+                "after it."
+            )
+        return text
     if all(":" in part and labels.code(part) == UNKNOWN for part in parts):
         pairs = [part.rpartition(":")[::2] for part in parts]
         try:

@@ -68,7 +68,7 @@ class Labels:
             choices = " or ".join(repr(self.states[code]) for code in alike)
             return f"{value!r} could be the state {choices} of {self.variable!r}. Give it exactly, as text."
         advice = suggest(str(value)[:_SHOWN_CHARACTERS], self.states)
-        if self.intervals and not isinstance(_meaning(str(value)), str):
+        if self.intervals and _IS_NUMBER.search(folded(str(value))):
             advice = f"It does not lie in one of the intervals {listed(self.states, _SHOWN_CHARACTERS)}."
         return f"unknown state {repr(value)[:_SHOWN_CHARACTERS]} of {self.variable!r}. {advice}"
 

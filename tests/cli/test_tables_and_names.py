@@ -44,8 +44,32 @@ def test_commands_take_and_show_display_names(rayjt_command):
     )
 
 
+def test_commas_part_states_but_not_an_intervals_bounds(rayjt_command):
+    Path("graph.json").write_text('{"visits": ["age"]}')
+    Path("cases.csv").write_text("age,visits\n3,0\n7,1\n20,2\n")
+    assert rayjt_command("fit graph.json cases.csv -o m.rjt --states", 'age=(0, 5],(5, 10], "(10, 30]"').status == 0
+    for word, finding in {
+        "visits=1,0": {"0": 1, "1": 1, "2": 0},
+        "age=(0, 5],(10,30]": {"(0, 5]": 1, "(5, 10]": 0, "(10, 30]": 1},
+        "age=(0, 5]:0.2,(5, 10]:0.8": {"(0, 5]": 0.2, "(5, 10]": 0.8, "(10, 30]": 0},
+        "age=7, 2": {"(0, 5]": 1, "(5, 10]": 1, "(10, 30]": 0},
+        "age=7,9": "(5, 10]",
+    }.items():
+        (found,) = rayjt_command("calibrate m.rjt --format json -e", word).json["evidence"].values()
+        assert found == finding
+    assert all("one number or two" in rayjt_command("calibrate m.rjt -e", w).err for w in ("age=7,2", "age=1,020"))
+    assert "does not lie in one of the intervals" in rayjt_command("calibrate m.rjt -e age=>=5").err
+
+
 @needs_corpus
 def test_convert_names_what_is_lost(rayjt_command):
-    assert rayjt_command("convert", CORPUS / "formats" / "hugin_chest.net", "m.xdsl").err == ""
+    assert rayjt_command("convert", CORPUS / "formats" / "hugin_chest.net", "m.xdsl").err.endswith(
+        "lost: colours and fonts.\n"
+    )
+    assert rayjt_command("convert m.xdsl again.xdsl").err == ""
+    assert "lost: colours" in rayjt_command("convert", CORPUS / "formats" / "genie_hepar2.xdsl", "m.rjt").err
     assert "8 display names, 4 descriptions, 8 positions" in rayjt_command("convert m.xdsl m.uai").err
-    assert "lost: text boxes" in rayjt_command("convert", CORPUS / "formats" / "netica_cancer.dne", "m.net").err
+    assert (
+        "lost: colours and fonts, text boxes"
+        in rayjt_command("convert", CORPUS / "formats" / "netica_cancer.dne", "m.net").err
+    )
