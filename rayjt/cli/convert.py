@@ -9,7 +9,7 @@ from rayjt.cli.file_roles import WRITES
 from rayjt.cli.options import EngineOptions, ModelAndEvidence
 from rayjt.cli.output import check_outputs
 from rayjt.formats.extensions import extension
-from rayjt.model.errors import InputError, warn_about_input
+from rayjt.model.errors import InputError
 from rayjt.report.progress import progress_bar
 
 
@@ -32,6 +32,7 @@ def convert(
       rayjt convert example:asia asia.net
       rayjt convert example:grid-20 grid.rjt -e r0c0=1 --effort 10
     """
+    from rayjt.formats.annotations import warn_of_unread
     from rayjt.formats.files import check_writable, save
 
     inputs = problem.inputs + engine.inputs
@@ -46,5 +47,4 @@ def convert(
             with engine.calibrator(model, progress) as calibrator:
                 model = calibrator.plan(evidence).searched_model()
     save(model, output, inputs)
-    if passed_over := model.annotations.passed_over:
-        warn_about_input(f"These in {problem.model_name} are not read, and so are lost: {', '.join(passed_over)}.")
+    warn_of_unread(model.annotations, problem.model_name)

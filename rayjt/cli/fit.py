@@ -83,6 +83,7 @@ def fit(
       rayjt fit graph.json survey.csv -o fitted.xdsl --states segment=3
     """
     from rayjt.fitting.fit import fit
+    from rayjt.formats.annotations import warn_of_unread
     from rayjt.formats.files import check_holds, check_writable, load, save
     from rayjt.formats.graph_json import load_graph
 
@@ -96,6 +97,7 @@ def fit(
         lists: dict[str, Any] = {"fixed": _tables(model, fixed or []), "states": dict(map(_states, states or ()))}
         fitted = fit(model, data, ignore=ignore or (), progress=progress, **lists, **vars(options))
     save(fitted.model, output, inputs)
+    warn_of_unread(fitted.model.annotations, model_name)
     record = fitted.to_dict()
     if report:
         from rayjt.report.pages import fit_page

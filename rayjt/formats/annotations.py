@@ -107,6 +107,12 @@ def _harmless(text: str) -> str:
     return _MISLEADING.sub(lambda match: _HARMLESS.get(match[0]) or match[0].capitalize(), text)
 
 
+def warn_of_unread(annotations: Annotations, source: str) -> None:
+    """For a command that writes a model again: name what its file held, but the model does not."""
+    if annotations.passed_over:
+        warn_about_input(f"These in {source} are not read, and so are lost: {', '.join(annotations.passed_over)}.")
+
+
 def warn_of_loss(annotations: Annotations, target: str) -> None:
     """Name the annotations for which a format has no place, which is all of them."""
     held = {part: value for part, value in annotations.to_dict().items() if part != "sizes"}

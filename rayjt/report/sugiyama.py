@@ -6,6 +6,7 @@ It is plain Python, since importing a graph library would take longer than this 
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from functools import partial
 from graphlib import TopologicalSorter
 from itertools import pairwise
 from typing import NamedTuple
@@ -95,7 +96,7 @@ def _untangled(layers: list[list[int]], paths: list[list[int]]) -> list[list[int
     above, below = _neighbours([link for path in paths for link in pairwise(path)])
     place = {spot: (at + 0.5) / len(layer) for layer in layers for at, spot in enumerate(layer)}
 
-    def barycentre(spot: int, side: Neighbours) -> float:
+    def barycentre(side: Neighbours, spot: int) -> float:
         return sum(map(place.__getitem__, side[spot])) / len(side[spot]) if side[spot] else place[spot]
 
     best, fewest = list(map(list, layers)), _crossings(layers, below, place)
@@ -104,7 +105,7 @@ def _untangled(layers: list[list[int]], paths: list[list[int]]) -> list[list[int
         if not fewest:
             break
         for depth in depths:
-            layers[depth] = layer = sorted(layers[depth], key=lambda spot, side=side: barycentre(spot, side))
+            layers[depth] = layer = sorted(layers[depth], key=partial(barycentre, side))
             place.update((spot, (at + 0.5) / len(layer)) for at, spot in enumerate(layer))
         if len(place) <= _MOST_TO_SWAP:
             _swap_neighbours(layers, (above, below), place)

@@ -73,3 +73,7 @@ def test_convert_names_what_is_lost(rayjt_command):
         "lost: colours and fonts, text boxes"
         in rayjt_command("convert", CORPUS / "formats" / "netica_cancer.dne", "m.net").err
     )
+    Path("cases.csv").write_text("A\nyes\n")
+    assert (
+        "lost: colours" in rayjt_command("fit", CORPUS / "formats" / "hugin_chest.net", "cases.csv", "-o", "f.net").err
+    )
