@@ -74,8 +74,12 @@ class Reservation:
                 (self._occupy if len(self.seats) * self.room.cores <= cores else self._ask_for_node)(self.seats[-1])
 
     def await_actors(self) -> None:
-        """Wait for the first actor, and for all that Ray has found room for by then."""
-        while len(self.greetings) == len(self.seats) or self._is_any_starting():
+        """Wait for the first actor, and for all that Ray finds room for within a moment."""
+        while (
+            len(self.greetings) == len(self.seats)
+            or any(seat.node is None for seat in self._due)
+            or self._is_any_starting()
+        ):
             self.check_room()
             self.wait()
         if self.greetings and not self._has_told_of_shortage:
