@@ -33,7 +33,8 @@ def check_last_row(chunks: Sequence[Chunk], states: Container[str]) -> None:
 def _ends_in_totals(table: pa.Table, states: Container[str]) -> bool:
     sums, has_label = [], False
     for column in table.columns:
-        if (cell := column[-1].as_py()) is None:
+        # A date is never summed, and may be beyond Python's range.
+        if pa.types.is_temporal(column.type) or (cell := column[-1].as_py()) is None:
             continue
         if _is_number(cell):
             sums.append(_ends_in_sum(column))

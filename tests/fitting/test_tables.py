@@ -4,6 +4,8 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import rayjt
@@ -122,6 +124,11 @@ def test_sums_are_totals_without_a_title_but_a_case_is_not():
     assert rayjt.fit({"a": ["b"]}, counts.assign(b="x"), weights="n").rows == 5
     assert rayjt.fit({"a": []}, pd.DataFrame({"a": ["total", "partial", "total"]})).rows == 3
     assert rayjt.fit({"a": []}, pd.DataFrame({"a": ["partial", "total"]}), states={"a": ["partial", "total"]}).rows == 2
+
+
+def test_an_unused_column_may_end_in_a_date_that_python_lacks(tmp_path):
+    pq.write_table(pa.table({"a": ["x", "y"], "until": pa.array([1, 2**62], pa.timestamp("ms"))}), tmp_path / "t.pq")
+    assert rayjt.fit({"a": []}, tmp_path / "t.pq", ignore=["until"]).rows == 2
 
 
 def test_saving_a_fit_for_its_model_is_named(tmp_path):
