@@ -119,7 +119,12 @@ def finding_facts(posterior: Record) -> Facts:
 
 
 def _finding(given: str | Mapping[str, float]) -> str:
-    return given if isinstance(given, str) else listed([f"{s}: {weight:.3g}" for s, weight in given.items() if weight])
+    if isinstance(given, str):
+        return given
+    possible = {state: weight for state, weight in given.items() if weight}
+    if set(possible.values()) == {1}:
+        return f"one of {listed(list(possible))}"
+    return listed([f"{state}: {weight:.3g}" for state, weight in possible.items()])
 
 
 def likeliest_states(chances: Mapping[str, float], most: int) -> list[str]:

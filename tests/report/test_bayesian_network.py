@@ -61,6 +61,11 @@ def test_boxes_are_apart_and_each_arrow_joins_a_parent_to_its_child(shape, count
     assert count < 400 or 0.25 < drawing.width / drawing.height < 4
 
 
+def test_a_set_of_states_is_not_shown_as_weights():
+    model = rayjt.Model.bayesian({"visits": 3}, {"visits": ([], [0.2, 0.3, 0.5])})
+    assert "one of 1, 2" in rayjt.Calibrator(model).calibrate({"visits": {"not": 0}})._repr_html_()
+
+
 def test_a_bar_is_as_long_as_its_probability():
     asia = rayjt.load("example:asia")
     posterior = rayjt.Calibrator(asia).calibrate({"xray": "yes"})
