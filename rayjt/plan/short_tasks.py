@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from rayjt.plan.costs import MESSAGE_ENTRY_SECONDS
 from rayjt.plan.divide.schedule import schedule
 from rayjt.plan.divide.slicing import candidates, resliced, slice_seconds
 from rayjt.plan.divide.subtrees import Subtree, centred, narrow_cuts, split
@@ -16,6 +17,8 @@ from rayjt.plan.plan import Plan
 
 #: A task may take this long, or this share of the job. Both leave room for a machine that is slower than the model.
 LONGEST_TASK_SECONDS, _LONGEST_SHARE = 5.0, 1 / 50
+#: A leg takes between these multiples of that, and if it can, spends at most this share on adding up messages.
+_LEG_SHARES, _ADDING_SHARE = (0.2, 3), 0.01
 #: Each try has this many times the cuts of the one before, up to this many times those that an even division needs.
 _MORE_CUTS, _MOST_CUTS = 2, 8
 
@@ -29,12 +32,17 @@ def short_tasks(plan: Plan, slowdown: float) -> tuple[list[Subtree], list[int]]:
     if max(map(slice_seconds, subtrees)) > longest:
         choices = [[_sliced(subtree, longest) for subtree in cut] for cut in [subtrees, *_cuttings(plan, longest)]]
         subtrees = min(choices, key=lambda choice: schedule(choice, plan.machines).price(plan.machines))
-    return subtrees, [_legs(subtree, longest) for subtree in subtrees]
+    return subtrees, [_legs(subtree, _LONGEST_SHARE * plan.seconds, slowdown) for subtree in subtrees]
 
 
-def _legs(subtree: Subtree, longest: float) -> int:
+def _legs(subtree: Subtree, least_seconds: float, slowdown: float) -> int:
+    """Each leg adds up the shard's messages anew, so legs with large messages are longer."""
+    scopes = [subtree.kept, *map(subtree.hypergraph.scope, subtree.message_leaves)]
+    entries = sum(math.prod(subtree.hypergraph.sizes[scope].astype(float)) for scope in scopes)
+    shortest, longest = (share * LONGEST_TASK_SECONDS / slowdown for share in _LEG_SHARES)
+    seconds = max(min(MESSAGE_ENTRY_SECONDS * entries / _ADDING_SHARE, longest), shortest, least_seconds)
     slices = subtree.slices // subtree.shards
-    return min(slices, math.ceil(slices * slice_seconds(subtree) / longest))
+    return min(slices, math.ceil(slices * slice_seconds(subtree) / seconds))
 
 
 def _sliced(subtree: Subtree, longest: float) -> Subtree:

@@ -6,7 +6,7 @@ back to the start of the job.
 
 import math
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 from rayjt.plan.divide.routes import Output
 from rayjt.plan.divide.schedule import Task
@@ -61,7 +61,7 @@ class Backup:
     def copy_of(self, output: Output) -> Message | None:
         return self._copies.get(output)
 
-    def renew(self, outputs: Iterable[Output], fetch: Callable[[Output], Message | None]) -> None:
+    def renew(self, outputs: Collection[Output], fetch: Callable[[Output], Message | None]) -> None:
         """Copy messages for as long as the allowance lasts, the latest first, and drop the copies that are outdated."""
         with self.allowance:
             self._begin()
@@ -72,7 +72,7 @@ class Backup:
                     break
             self._drop(self._held() - self._needed())
 
-    def close(self, outputs: Iterable[Output], fetch: Callable[[Output], Message | None]) -> None:
+    def close(self, outputs: Collection[Output], fetch: Callable[[Output], Message | None]) -> None:
         """The job has been interrupted, or has failed."""
 
     def _needed(self) -> set[Output]:

@@ -12,7 +12,7 @@ Each record is true by itself, so it does not matter after which of them a job i
 import itertools
 import math
 import operator
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection
 from typing import Any
 
 import numpy as np
@@ -104,7 +104,12 @@ class _SavedProgress(Backup):
             pieces.append(Piece(fixed, states, free, values.reshape(shape), scales))
         return pieces
 
-    def close(self, outputs: Iterable[Output], fetch: Callable[[Output], Message | None]) -> None:
+    def renew(self, outputs: Collection[Output], fetch: Callable[[Output], Message | None]) -> None:
+        """Until there is a result, nothing ties the job to its division."""
+        if outputs or any(own.partial or own.early for own in self.totals.sums):
+            super().renew(outputs, fetch)
+
+    def close(self, outputs: Collection[Output], fetch: Callable[[Output], Message | None]) -> None:
         self.allowance.extend(_LAST_SAVE_SECONDS)
         self.renew(outputs, fetch)
 
