@@ -149,7 +149,7 @@ def test_one_long_program_is_divided_so_that_it_can_be_saved(name, tasks, path, 
     monkeypatch.setattr("rayjt.plan.costs.UNWATCHED_SECONDS", 0)
     expected = Calibrator(model, workers=1, effort=0).calibrate()
     plan = expected._result.plan
-    monkeypatch.setattr(short_tasks, "LONGEST_TASK_SECONDS", plan.seconds / 8)
+    monkeypatch.setattr(short_tasks, "LONGEST_TASK_SECONDS", plan.seconds / 24)
     posterior, turns = in_stages(lambda c: c.calibrate(checkpoint=path), model, tasks, 3, workers=(1,), effort=0)
     assert_same(posterior.log_evidence, posterior.marginals.values(), expected)
     assert turns > 1 and max(task.seconds for task in posterior._result.plan.schedule.tasks) < plan.seconds / 6
