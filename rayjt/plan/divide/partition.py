@@ -24,7 +24,7 @@ from rayjt.plan import costs
 from rayjt.plan.costs import ENTRY_BYTES
 from rayjt.plan.divide.blocks import cuts_around, in_blocks
 from rayjt.plan.divide.runs import find_runs
-from rayjt.plan.divide.schedule import FAN_IN, Schedule, schedule
+from rayjt.plan.divide.schedule import FAN_IN, WIDE_SHARDS, Schedule, schedule
 from rayjt.plan.divide.slicing import candidates, fit, slice_seconds, working_bytes
 from rayjt.plan.divide.subtrees import Subtree, centred, narrow_cuts, split, summing_tops, whole
 from rayjt.plan.hypergraph import Hypergraph
@@ -50,8 +50,9 @@ _SUBTREE_SECONDS, _TRIALS_SHARE = 1.5e-3, 0.1
 _NEARLY_AS_WIDE = 0.7
 #: More cuts are given up after this many trials in a row that leave this share of the time.
 _MOST_STALE, _STALE = 2, 0.95
-#: Annealing seldom makes up for starting this far behind.
-_LONG_SHOT = 8
+#: Annealing seldom makes up for starting this far behind. A division that is the second factor from a perfect split
+#: is poor enough to try all the same.
+_LONG_SHOT, _POOR = 8, 4
 #: The effort after each slice, in the short trial of a job that looks hopeless.
 _LIGHT_EFFORT = 0.03
 #: Blocks have at least this many entries, however many workers share them. Each trial has this many times more.
@@ -169,7 +170,8 @@ def _cuttings_around_runs(
 
 def _choices_of_ways(machines: Machines) -> list[int]:
     """The two sides of a centred tree can run at once, each on half the workers, and so with fewer tasks."""
-    return [machines.workers, machines.workers // 2] if machines.workers >= 4 else [machines.workers]
+    most = min(machines.workers, WIDE_SHARDS)
+    return [most, most // 2] if 4 <= machines.workers < 2 * WIDE_SHARDS else [most]
 
 
 def _best_cuts(hypergraph: Hypergraph, tree: Tree, choices: list[Machines], effort: Effort) -> list[_Trial]:
@@ -200,7 +202,9 @@ def _annealed(finalists: list[_Trial], ideal: float, effort: Effort) -> _Trial:
     """Stage 4. The finalists come best first."""
     best = finalists[0]
     for trial in finalists:
-        if trial.price <= _LONG_SHOT * finalists[0].price:
+        # Greedy slices say least about an uncut tree, where annealing can gain a thousandfold.
+        is_last_hope = len(trial.candidate.subtrees) == 1 and _POOR * ideal + _WORTH_SEARCH < best.price < math.inf
+        if is_last_hope or trial.price <= _LONG_SHOT * finalists[0].price:
             # No more search than there is time left to gain.
             longest = min(effort.longest, max(best.price - ideal, 0) / 2)
             best = min(best, _try(trial.candidate, effort._replace(longest=longest)), key=_price)
@@ -252,9 +256,11 @@ def _try(candidate: _Candidate, effort: Effort) -> _Trial:
         else:
             subtrees = [_in_short_tasks(subtrees[0], own_ways[0], effort)]
         placed = schedule(subtrees, machines)
+        if placed.peak_bytes <= machines.memory or not messages:
+            break
         # Shards can send more than one whole message between them, which shows only now.
-        memory -= _OVERSHOOT * (placed.peak_bytes - machines.memory) / machines.workers_per_node
-        if placed.peak_bytes <= machines.memory or memory <= 0 or not messages:
+        excess = (placed.peak_bytes - machines.memory) / machines.workers_per_node
+        if (memory := min(memory, max(map(working_bytes, subtrees))) - _OVERSHOOT * excess) <= 0:
             break
     price = placed.price(machines)
     if current_journal.get() is not None and price > costs.LOST_SECONDS:

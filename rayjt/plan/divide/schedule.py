@@ -19,6 +19,8 @@ COLLECT, DISTRIBUTE = "collect", "distribute"
 #: A message is gathered if it would need more references than this for each sender and receiver. A gather adds up
 #: this many pieces.
 _MOST_REFERENCES, FAN_IN = 16, 16
+#: A wider message would take one worker too long to gather, so up to this many shards may all exchange parts of it.
+_WIDE_BYTES, WIDE_SHARDS = 2**28, 64
 
 _Inputs = tuple[tuple[Output, ...], ...]
 
@@ -196,7 +198,12 @@ class _Listing:
         routes = [routes_to(other, True) for other in receivers]
         for own, other in zip(routes, receivers):
             ends = self.subtrees[number].shards + self.subtrees[other].shards * self.legs[other]
-            if own.references() * self.legs[other] > _MOST_REFERENCES * ends:
+            most = (
+                _MOST_REFERENCES * ends
+                if own.whole_bytes <= _WIDE_BYTES
+                else max(_MOST_REFERENCES * ends, WIDE_SHARDS**2)
+            )
+            if own.references() * self.legs[other] > most:
                 return [routes_to(other, False) for other in receivers], True
         return routes, False
 
