@@ -135,10 +135,8 @@ def _best_runs(hypergraph: Hypergraph, tree: Tree, machines: Machines, effort: E
     tree, spent, before = centred(hypergraph, tree, bool(effort.factor)), 0.0, math.inf
     while block < widest:
         for subtrees, rank in _cuttings_around_runs(hypergraph, tree, block, machines):
-            own = [
-                _try(_Candidate(subtrees, machines, ways, rank), effort.without_annealing())
-                for ways in _choices_of_ways(machines)
-            ]
+            most = min(machines.workers, WIDE_SHARDS)
+            own = _with_fewer_ways(_try(_Candidate(subtrees, machines, most, rank), effort.without_annealing()), effort)
             spent += len(own) * len(subtrees) * _SUBTREE_SECONDS
             last, trials = trials[-1].price if trials else math.inf, [*trials, min(own, key=_price)]
             if spent > _TRIALS_SHARE * min(map(_price, trials)):
@@ -168,10 +166,18 @@ def _cuttings_around_runs(
         cuts = cuts[entries < _NEARLY_AS_WIDE * entries.max()]
 
 
-def _choices_of_ways(machines: Machines) -> list[int]:
-    """The two sides of a centred tree can run at once, each on half the workers, and so with fewer tasks."""
-    most = min(machines.workers, WIDE_SHARDS)
-    return [most, most // 2] if 4 <= machines.workers < 2 * WIDE_SHARDS else [most]
+def _with_fewer_ways(trial: _Trial, effort: Effort) -> list[_Trial]:
+    """A trial, and those that halve its shards for as long as that helps.
+
+    Fewer shards mean fewer tasks, and the two sides of a centred tree can run at once, each on half the workers.
+    """
+    trials = [trial]
+    while (shards := max(subtree.shards for subtree in trials[-1].result.subtrees)) > 2:
+        ways = min(1 << (shards - 1).bit_length(), trials[-1].candidate.ways) // 2
+        trials.append(_try(trial.candidate._replace(ways=max(ways, 1)), effort.without_annealing()))
+        if trials[-1].price >= trials[-2].price:
+            break
+    return trials
 
 
 def _best_cuts(hypergraph: Hypergraph, tree: Tree, choices: list[Machines], effort: Effort) -> list[_Trial]:
@@ -187,7 +193,7 @@ def _best_cuts(hypergraph: Hypergraph, tree: Tree, choices: list[Machines], effo
         stale = stale + 1 if _STALE * before < price < math.inf else 0
         if price < max(_GOOD_ENOUGH * ideal, _TRIAL_SECONDS * len(subtrees)) or stale == _MOST_STALE:
             break
-    return sorted(trials, key=_price)[:1]
+    return [min(_with_fewer_ways(min(trials, key=_price), effort), key=_price)] if trials else []
 
 
 def _shows_promise(trial: _Trial, limit: float, effort: Effort) -> bool:
