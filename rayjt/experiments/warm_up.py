@@ -76,7 +76,8 @@ def _signed() -> None:
     for count in (6, 14):
         strengths = np.random.default_rng(0).random((count, len(causes)))
         gates = {f"effect{n}": (list(causes), NoisyOr(row, leak=0.01, on="yes")) for n, row in enumerate(strengths)}
-        model = Model.bayesian(dict.fromkeys(causes | gates, ("yes", "no")), causes | gates)
+        tables: dict[str, Any] = causes | gates
+        model = Model.bayesian(dict.fromkeys(tables, ("yes", "no")), tables)
         with Calibrator(model, ray="off", workers=1, memory="4MB") as calibrator:
             calibrator.calibrate(dict.fromkeys(gates, "yes"))
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 from rayjt.formats.table_chunks import Chunk
 from rayjt.model.errors import InputError
 
-_TITLE = re.compile(r"(?i)\s*((grand )?totals?|sum):?\s*")
+TOTALS_TITLE = re.compile(r"(?i)\s*((grand )?totals?|sum):?\s*")
 #: A sum may have been rounded for display.
 _ROUNDING = 1e-3
 
@@ -39,7 +39,7 @@ def _ends_in_totals(table: pa.Table, states: Container[str]) -> bool:
         if _is_number(cell):
             sums.append(_ends_in_sum(column))
         elif isinstance(cell, str) and cell not in states and cell not in column[:-1].unique().to_pylist():
-            if _TITLE.fullmatch(cell):
+            if TOTALS_TITLE.fullmatch(cell):
                 return True
         else:
             has_label = True
@@ -56,5 +56,9 @@ def _ends_in_sum(column: pa.ChunkedArray) -> bool:
         numbers = column.drop_null().cast(pa.float64()).to_numpy()
     except pa.ArrowException:
         return False
-    above, total = numbers[:-1], numbers[-1]
+    return is_sum(numbers[-1], numbers[:-1])
+
+
+def is_sum(total: float, above: np.ndarray) -> bool:
+    """Whether a number is the sum of those above it, and too large to be one of them."""
     return bool(abs(total) > 2 * np.abs(above).max(initial=0) and abs(total - above.sum()) < _ROUNDING * abs(total))

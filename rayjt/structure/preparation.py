@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rayjt.formats.table_chunks import check_names
+from rayjt.formats.table_totals import TOTALS_TITLE, is_sum
 from rayjt.model.errors import InputError, TooLarge, suggest, warn_about_input
 from rayjt.structure.cautions import nearly_empty, note_missing_codes
 from rayjt.structure.columns import MOST_CODES, Column, Reading, as_categories, as_unordered, read_columns
@@ -22,7 +23,6 @@ MOST_VARIABLES = 5000
 _IDENTIFIER = re.compile(r"(?i:(.*[ _.])?id|index|row|unnamed: 0|)|.*[a-z]I[Dd]")
 #: What pandas calls a frame's index in Arrow and Parquet.
 _PANDAS_INDEX = re.compile(r"__index_level_\d+__")
-_TOTAL = re.compile(r"(?i)((grand )?totals?|sum):?")
 _log = logging.getLogger("rayjt")
 
 
@@ -190,14 +190,17 @@ def _check_last_row(columns: list[Column], last: int, reading: Reading) -> None:
 
     def is_title(column: Column) -> bool:
         is_alone = np.count_nonzero(column.values == column.values[last]) == 1
-        return is_alone and bool(_TOTAL.fullmatch(column.labels[int(column.values[last])]))
+        return is_alone and bool(TOTALS_TITLE.fullmatch(column.labels[int(column.values[last])]))
 
-    def is_sum(column: Column) -> bool:
-        above, total = column.values[:last], column.values[last]
-        return bool(abs(total - np.nansum(above)) < 1e-3 * abs(total) and abs(total) > 2 * np.nanmax(np.abs(above)))
+    def ends_in_sum(column: Column) -> bool:
+        above = column.values[:last]
+        return is_sum(column.values[last], above[~np.isnan(above)])
 
     numeric = [column for column in columns if not column.labels]
-    if any(is_title(column) for column in columns if column.labels) or sum(map(is_sum, numeric)) > len(numeric) / 2:
+    if (
+        any(is_title(column) for column in columns if column.labels)
+        or sum(map(ends_in_sum, numeric)) > len(numeric) / 2
+    ):
         raise InputError(f"{reading.place(last)}: this is a row of totals, not a case. Delete it.")
 
 
