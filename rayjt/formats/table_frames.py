@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from rayjt.formats.table import WholeTable, whole_table
+from rayjt.formats.table_arrays import arrow_table
 from rayjt.formats.table_chunks import check_names
 from rayjt.formats.table_intervals import interval_labels
 from rayjt.model.errors import InputError
@@ -16,7 +17,9 @@ SOURCE = "The data frame"
 
 
 def open_frame(frame: Any) -> nw.DataFrame[Any]:
-    """Wrap a frame. A lazy one is computed."""
+    """Wrap a frame, or a dict of columns. A lazy frame is computed."""
+    if isinstance(frame, Mapping):
+        frame = arrow_table(frame)
     if hasattr(frame, "iloc") and hasattr(frame, "columns"):
         check_names(list(frame.columns), SOURCE)
     if isinstance(frame, pa.Table | pa.RecordBatch | pa.RecordBatchReader):
@@ -26,7 +29,9 @@ def open_frame(frame: Any) -> nw.DataFrame[Any]:
     if isinstance(wrapped, nw.LazyFrame):
         return wrapped.collect()
     if not isinstance(wrapped, nw.DataFrame):
-        raise InputError(f"Expected a data frame (pandas, Polars, PyArrow, ...), not {type(frame).__name__}.")
+        raise InputError(
+            f"Expected a data frame (pandas, Polars, PyArrow, a dict of columns), not {type(frame).__name__}."
+        )
     return wrapped
 
 
@@ -70,6 +75,9 @@ def with_columns(
     frame: Any, opened: nw.DataFrame[Any], names: list[str], values: np.ndarray, texts: Mapping[str, pa.Array]
 ) -> Any:
     """A new frame of `frame`'s kind, with `texts` and a column for each row of `values`, which it may share."""
+    if isinstance(frame, Mapping):
+        labels = {name: column.to_numpy(zero_copy_only=False) for name, column in texts.items()}
+        return {**frame, **dict(zip(names, values)), **labels}
     if opened.implementation.is_pandas():
         # Narwhals would copy the numbers, one column at a time.
         pandas = nw.get_native_namespace(opened)

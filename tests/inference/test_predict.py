@@ -148,6 +148,24 @@ def test_a_pandas_frame_keeps_its_index_and_owns_its_numbers(asia):
     assert scored["P(lung=yes)"].tolist() == pytest.approx([0.1, 0.01, 0.055])
 
 
+def test_a_dict_of_columns_comes_back_as_a_dict(asia):
+    batch = {"id": np.arange(3), "smoke": np.array(["yes", "no", None], object), "xray": [None, np.nan, None]}
+    scored = asia.predict(batch, query=["lung"], most_probable=True)
+    assert list(batch) == ["id", "smoke", "xray"]
+    assert all(scored[name] is column for name, column in batch.items())
+    assert scored["P(lung=yes)"].tolist() == pytest.approx([0.1, 0.01, 0.055])
+    assert scored["most_probable(lung)"].tolist() == ["no"] * 3
+
+
+@pytest.mark.parametrize(
+    ("columns", "cause"),
+    [({"smoke": "yes"}, r"'smoke' needs a list .* \['yes'\]"), ({"smoke": ["yes"], "xray": ["no", "no"]}, "length")],
+)
+def test_a_dict_that_is_not_a_table_is_refused(asia, columns, cause):
+    with pytest.raises(rayjt.InputError, match=cause):
+        asia.predict(columns)
+
+
 def test_what_is_not_a_frame_is_refused(asia):
     with pytest.raises(rayjt.InputError, match="Expected a data frame"):
         asia.predict([{"smoke": "yes"}])
