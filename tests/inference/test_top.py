@@ -56,6 +56,18 @@ def test_searches_find_them_where_no_pass_fits(monkeypatch, spread, most_listed)
         check_both(Calibrator(model), evidence, truth)
 
 
+@pytest.mark.parametrize("weights", [[1e308, 1e308], [5e-324, 5e-324], [1e300, 1e-320]])
+def test_searches_take_likelihoods_at_the_ends_of_the_floats(monkeypatch, weights):
+    """A bonus must not overflow them, nor be rounded away."""
+    random, names = np.random.default_rng(0), [f"v{n}" for n in range(6)]
+    tables = [(names[n : n + 2], np.exp(random.normal(size=(2, 2)))) for n in range(5)]
+    model, evidence = rayjt.Model.markov(dict.fromkeys(names, 2), tables), dict.fromkeys(names[::2], weights)
+    expected = Calibrator(model).mpe(evidence, top=5)
+    monkeypatch.setattr(Ranking, "_listed", lambda self, pipeline, findings, plan: plan.searched)
+    found = Calibrator(model).mpe(evidence, top=5)
+    assert [each.assignment for each in found.others] == [each.assignment for each in expected.others]
+
+
 def test_large_steps_and_a_tight_budget_give_the_same():
     model = rayjt.load("example:grid-14")
     found = [Calibrator(model, workers=1, memory=memory, order=model.variables).mpe(top=5) for memory in (None, "2MB")]

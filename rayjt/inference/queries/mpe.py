@@ -67,7 +67,7 @@ class Explanation:
 
     @property
     def others(self) -> list["Explanation"]:
-        """The next best, in order. There are fewer than were asked for if no more are possible."""
+        """The next best, in order. There are fewer than were asked for if no more are possible, or time ran out."""
         solutions = self._ranking.solutions[1:] if self._ranking else []
         return [Explanation(self._model, self._numbers, self._findings, solution) for solution in solutions]
 

@@ -148,6 +148,8 @@ class Ranking:
         """Those of the held variables that keep their states when every other state has the bonus."""
         assert best.states is not None
         weights = dict(findings.weights)
+        if extreme := [v for v in held.tolist() if v in weights and not _can_take(weights[v], bonus)]:
+            return np.setdiff1d(held, extreme)
         for variable in held.tolist():
             is_best = np.arange(self._sizes[variable]) == best.states[variable]
             weights[variable] = weights.get(variable, 1.0) * np.where(is_best, 1.0, math.exp(bonus))
@@ -230,3 +232,9 @@ class Ranking:
     def _check_time(self) -> None:
         if self._deadline is not None and time.time() >= self._deadline:
             raise _OutOfTime
+
+
+def _can_take(likelihood: np.ndarray, bonus: float) -> bool:
+    """Whether floats can hold each weight times e^bonus, with all its digits."""
+    positive, floats = likelihood[likelihood > 0], np.finfo(np.float64)
+    return bool(((floats.tiny <= positive) & (positive < floats.max / math.exp(bonus))).all())
