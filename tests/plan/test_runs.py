@@ -1,15 +1,18 @@
 """Runs of wide steps, their blocks, and the routes of their messages between nodes."""
 
+import math
+
 import numpy as np
 import pytest
 
 import rayjt
 from rayjt import Calibrator
-from rayjt.plan import making
+from rayjt.plan import costs, making
 from rayjt.plan.costs import ENTRY_BYTES, TransferCosts
 from rayjt.plan.divide import partition
 from rayjt.plan.divide.runs import find_runs
 from rayjt.plan.divide.subtrees import centred
+from rayjt.plan.journal import current_journal
 from rayjt.plan.resources import Effort, Machines
 from tests.oracle import check_queries, possible_cases
 
@@ -92,3 +95,20 @@ def test_a_blocked_job_gives_the_unblocked_answer(monkeypatch):
     whole = Calibrator(model, workers=1)
     np.testing.assert_allclose([*blocked.marginals.values()], [*whole.calibrate().marginals.values()], atol=1e-12)
     assert best.assignment == whole.mpe().assignment
+
+
+def test_a_long_job_with_a_checkpoint_sends_no_more_than_can_be_saved(strip, monkeypatch):
+    def message_bytes():
+        subtrees, placed = partition.partition(*strip, Machines((0,), 1e10), Effort(factor=0.1))
+        return sum(ENTRY_BYTES * math.prod(subtree.kept_sizes.values()) for subtree in subtrees), placed.seconds
+
+    def can_be_saved(size, seconds):
+        return size * costs.SAVED_BYTE_SECONDS <= costs.SAVING_SHARE * seconds
+
+    assert not can_be_saved(*message_bytes())
+    monkeypatch.setattr(costs, "LOST_SECONDS", 0.0)
+    before = current_journal.set(object())
+    try:
+        assert can_be_saved(*message_bytes())
+    finally:
+        current_journal.reset(before)

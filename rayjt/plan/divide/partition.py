@@ -247,7 +247,7 @@ def _cuttings(hypergraph: Hypergraph, tree: Tree, machines: Machines) -> Iterato
 def _try(candidate: _Candidate, effort: Effort) -> _Trial:
     """Slice each subtree to a worker's share of the memory that the messages leave, and play the schedule out."""
     subtrees, machines, ways, rank = candidate
-    messages = [ENTRY_BYTES * float(subtree.tree.entries[-1]) for subtree in subtrees[:-1]]
+    messages = [ENTRY_BYTES * math.prod(map(float, subtree.kept_sizes.values())) for subtree in subtrees[:-1]]
     memory = (
         machines.memory - (sum(messages) + max(messages, default=0)) / machines.node_count
     ) / machines.workers_per_node
