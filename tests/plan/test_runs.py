@@ -12,6 +12,7 @@ from rayjt.plan.costs import ENTRY_BYTES, TransferCosts
 from rayjt.plan.divide import partition
 from rayjt.plan.divide.runs import find_runs
 from rayjt.plan.divide.subtrees import centred
+from rayjt.plan.divide.trials import Candidate, try_out
 from rayjt.plan.journal import current_journal
 from rayjt.plan.resources import Effort, Machines
 from tests.oracle import check_queries, possible_cases
@@ -38,9 +39,7 @@ def tiny_blocks(monkeypatch):
         machines = Machines((0, 1, 2), 1e9, free)
         cuttings = partition._cuttings_around_runs(hypergraph, centred(hypergraph, tree), 4 << len(made) % 3, machines)
         subtrees, rank = next(cuttings, ([partition.whole(hypergraph, tree)], tree.rank))
-        made.append(
-            partition._try(partition._Candidate(subtrees, machines, 3, rank), effort.without_annealing()).result
-        )
+        made.append(try_out(Candidate(subtrees, machines, 3, rank), effort.without_annealing()).result)
         return made[-1]
 
     monkeypatch.setattr(making, "partition", divide)

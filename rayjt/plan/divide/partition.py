@@ -13,9 +13,7 @@ ends once a trial is nearly as quick as the workers allow:
 
 import itertools
 import math
-import operator
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 
@@ -24,18 +22,25 @@ from rayjt.plan import costs
 from rayjt.plan.costs import ENTRY_BYTES
 from rayjt.plan.divide.blocks import cuts_around, in_blocks
 from rayjt.plan.divide.runs import find_runs
-from rayjt.plan.divide.schedule import FAN_IN, WIDE_SHARDS, Schedule, schedule
-from rayjt.plan.divide.slicing import candidates, fit, slice_seconds, working_bytes
+from rayjt.plan.divide.schedule import WIDE_SHARDS
+from rayjt.plan.divide.slicing import candidates, working_bytes
 from rayjt.plan.divide.subtrees import Subtree, centred, narrow_cuts, split, summing_tops, whole
+from rayjt.plan.divide.trials import (
+    MOST_TASKS,
+    Candidate,
+    Partition,
+    Trial,
+    price_of,
+    try_out,
+    useful_workers,
+    with_fewer_ways,
+)
 from rayjt.plan.hypergraph import Hypergraph
-from rayjt.plan.journal import current_journal
 from rayjt.plan.resources import Effort, Machines
 from rayjt.plan.search.search import BEYOND_HOPE, HOPEFUL_SECONDS, is_beyond_hope, needs_too_many_slices
 from rayjt.plan.search.tree import Tree
 from rayjt.report.text import format_size
 
-#: A long job runs as tasks of about this length, so that workers stay level and a lost one costs little.
-_TASK_SECONDS, _MOST_TASKS = 0.5, 4096
 #: A search follows when greedy slices are this far from a perfect split, as a ratio and in seconds.
 _GOOD_ENOUGH, _WORTH_SEARCH = 1.1, 0.5
 #: Beside good runs, the uncut tree is tried only if some slice multiplies its work by less than this.
@@ -59,33 +64,6 @@ _LIGHT_EFFORT = 0.03
 _LEAST_BLOCK, _LARGER_BLOCKS = 2**13, 4
 #: About what a whole run takes for each entry of its message.
 _RUN_ENTRY_SECONDS = 20e-9
-#: Between nodes, shards are cut along whole variables, into as many as keep this share of the workers busy,
-#: but no more than so many for each.
-_LEVEL, _MOST_SHARDS_A_WORKER = 0.85, 8
-#: A division that turns out not to fit is sliced again, this many times at most, for this much more than its excess.
-_REFITS, _OVERSHOOT = 3, 1.2
-
-
-class Partition(NamedTuple):
-    subtrees: list[Subtree]
-    schedule: Schedule
-
-
-class _Candidate(NamedTuple):
-    """Subtrees, in blocks at most; the workers to fit them to; and the most of those that may share a subtree."""
-
-    subtrees: list[Subtree]
-    machines: Machines
-    ways: int
-    #: When each variable is eliminated in the whole tree.
-    rank: np.ndarray
-
-
-class _Trial(NamedTuple):
-    candidate: _Candidate
-    result: Partition
-    #: The predicted seconds, or infinity if the result does not fit in memory.
-    price: float
 
 
 def partition(hypergraph: Hypergraph, tree: Tree, machines: Machines, effort: Effort) -> Partition:
@@ -96,13 +74,13 @@ def partition(hypergraph: Hypergraph, tree: Tree, machines: Machines, effort: Ef
     enough, greedy = max(_GOOD_ENOUGH * ideal, ideal + _WORTH_SEARCH), effort.without_annealing()
     finalists = _best_runs(hypergraph, tree, machines, effort)
     if not finalists or finalists[0].price > enough or candidates(uncut).work.min(initial=np.inf) < _CHEAP_SLICE:
-        finalists.append(_try(_Candidate([uncut], machines, machines.workers, tree.rank), greedy))
-    best = min(finalists, key=_price)
+        finalists.append(try_out(Candidate([uncut], machines, machines.workers, tree.rank), greedy))
+    best = min(finalists, key=price_of)
     if best.price > enough:
         choices = _choices_of_workers(uncut, machines)
-        finalists += [_try(_Candidate([uncut], m, m.workers, tree.rank), greedy) for m in choices[1:]]
+        finalists += [try_out(Candidate([uncut], m, m.workers, tree.rank), greedy) for m in choices[1:]]
         finalists += _best_cuts(hypergraph, tree, choices, effort)
-        finalists.sort(key=_price)
+        finalists.sort(key=price_of)
         best = finalists[0]
         if not is_beyond_hope(tree, effort) or _shows_promise(best, effort.limit / machines.workers, effort):
             best = _annealed(finalists, ideal, effort)
@@ -125,10 +103,10 @@ def _choices_of_workers(uncut: Subtree, machines: Machines) -> list[Machines]:
     return [machines, machines._replace(nodes=tuple(sorted(set(machines.nodes))))]
 
 
-def _best_runs(hypergraph: Hypergraph, tree: Tree, machines: Machines, effort: Effort) -> list[_Trial]:
+def _best_runs(hypergraph: Hypergraph, tree: Tree, machines: Machines, effort: Effort) -> list[Trial]:
     """Stage 1. Gives the best trial, or none if no table is wide."""
-    widest, trials = float(tree.entries.max()), list[_Trial]()
-    ways = min(_useful_workers(_RUN_ENTRY_SECONDS * widest / 2, machines), machines.workers)
+    widest, trials = float(tree.entries.max()), list[Trial]()
+    ways = min(useful_workers(_RUN_ENTRY_SECONDS * widest / 2, machines), machines.workers)
     block = max(min(costs.BLOCK_ENTRIES, widest / ways), _LEAST_BLOCK)
     if block >= widest or tree.seconds > BEYOND_HOPE * effort.limit:
         return []
@@ -136,18 +114,20 @@ def _best_runs(hypergraph: Hypergraph, tree: Tree, machines: Machines, effort: E
     while block < widest:
         for subtrees, rank in _cuttings_around_runs(hypergraph, tree, block, machines):
             most = min(machines.workers, WIDE_SHARDS)
-            own = _with_fewer_ways(_try(_Candidate(subtrees, machines, most, rank), effort.without_annealing()), effort)
+            own = with_fewer_ways(
+                try_out(Candidate(subtrees, machines, most, rank), effort.without_annealing()), effort
+            )
             spent += len(own) * len(subtrees) * _SUBTREE_SECONDS
-            last, trials = trials[-1].price if trials else math.inf, [*trials, min(own, key=_price)]
-            if spent > _TRIALS_SHARE * min(map(_price, trials)):
-                return [min(trials, key=_price)]
+            last, trials = trials[-1].price if trials else math.inf, [*trials, min(own, key=price_of)]
+            if spent > _TRIALS_SHARE * min(map(price_of, trials)):
+                return [min(trials, key=price_of)]
             if last < trials[-1].price:
                 break
-        price = min(map(_price, trials), default=math.inf)
+        price = min(map(price_of, trials), default=math.inf)
         if price > _STALE * before or price == math.inf:
             break
         block, before = _LARGER_BLOCKS * block, price
-    return sorted(trials, key=_price)[:1]
+    return sorted(trials, key=price_of)[:1]
 
 
 def _cuttings_around_runs(
@@ -166,45 +146,31 @@ def _cuttings_around_runs(
         cuts = cuts[entries < _NEARLY_AS_WIDE * entries.max()]
 
 
-def _with_fewer_ways(trial: _Trial, effort: Effort) -> list[_Trial]:
-    """A trial, and those that halve its shards for as long as that helps.
-
-    Fewer shards mean fewer tasks, and the two sides of a centred tree can run at once, each on half the workers.
-    """
-    trials = [trial]
-    while (shards := max(subtree.shards for subtree in trials[-1].result.subtrees)) > 2:
-        ways = min(1 << (shards - 1).bit_length(), trials[-1].candidate.ways) // 2
-        trials.append(_try(trial.candidate._replace(ways=max(ways, 1)), effort.without_annealing()))
-        if trials[-1].price >= trials[-2].price:
-            break
-    return trials
-
-
-def _best_cuts(hypergraph: Hypergraph, tree: Tree, choices: list[Machines], effort: Effort) -> list[_Trial]:
+def _best_cuts(hypergraph: Hypergraph, tree: Tree, choices: list[Machines], effort: Effort) -> list[Trial]:
     """Stage 3. Gives the best trial, or none if the tree cannot be cut."""
-    trials: list[_Trial] = []
+    trials: list[Trial] = []
     ideal, price, stale = tree.seconds / choices[0].workers, math.inf, 0
     tree = centred(hypergraph, tree, bool(effort.factor))
     for subtrees in _cuttings(hypergraph, tree, choices[0]):
         # Either subtrees run side by side, a worker each, or all the workers share each heavy one.
-        candidates = [_Candidate(subtrees, m, ways, tree.rank) for m in choices for ways in sorted({1, m.workers})]
-        trials += [_try(candidate, effort.without_annealing()) for candidate in candidates]
-        before, price = price, min(map(_price, trials))
+        own = [Candidate(subtrees, m, ways, tree.rank) for m in choices for ways in sorted({1, m.workers})]
+        trials += [try_out(candidate, effort.without_annealing()) for candidate in own]
+        before, price = price, min(map(price_of, trials))
         stale = stale + 1 if _STALE * before < price < math.inf else 0
         if price < max(_GOOD_ENOUGH * ideal, _TRIAL_SECONDS * len(subtrees)) or stale == _MOST_STALE:
             break
-    return [min(_with_fewer_ways(min(trials, key=_price), effort), key=_price)] if trials else []
+    return [min(with_fewer_ways(min(trials, key=price_of), effort), key=price_of)] if trials else []
 
 
-def _shows_promise(trial: _Trial, limit: float, effort: Effort) -> bool:
+def _shows_promise(trial: Trial, limit: float, effort: Effort) -> bool:
     """Whether a trial comes near the limit, at once or with a little annealing after each of its slices."""
     if trial.price > limit and effort.factor:
         light = effort._replace(factor=_LIGHT_EFFORT * effort.factor, longest=HOPEFUL_SECONDS / _LIGHT_EFFORT)
-        trial = _try(trial.candidate, light)
+        trial = try_out(trial.candidate, light)
     return trial.price <= BEYOND_HOPE * limit
 
 
-def _annealed(finalists: list[_Trial], ideal: float, effort: Effort) -> _Trial:
+def _annealed(finalists: list[Trial], ideal: float, effort: Effort) -> Trial:
     """Stage 4. The finalists come best first."""
     best = finalists[0]
     for trial in finalists:
@@ -213,12 +179,8 @@ def _annealed(finalists: list[_Trial], ideal: float, effort: Effort) -> _Trial:
         if is_last_hope or trial.price <= _LONG_SHOT * finalists[0].price:
             # No more search than there is time left to gain.
             longest = min(effort.longest, max(best.price - ideal, 0) / 2)
-            best = min(best, _try(trial.candidate, effort._replace(longest=longest)), key=_price)
+            best = min(best, try_out(trial.candidate, effort._replace(longest=longest)), key=price_of)
     return best
-
-
-def _price(trial: _Trial) -> float:
-    return trial.price
 
 
 def _cuttings(hypergraph: Hypergraph, tree: Tree, machines: Machines) -> Iterator[list[Subtree]]:
@@ -227,7 +189,7 @@ def _cuttings(hypergraph: Hypergraph, tree: Tree, machines: Machines) -> Iterato
     due = max(ENTRY_BYTES * tree.stored / machines.memory / _MOST_SHRINKING, 2)
     # A summed variable can be sliced only in a subtree that maximises nothing, so heavy sums get subtrees first.
     sums = summing_tops(tree, machines.memory / machines.workers_per_node)
-    for top in itertools.islice(itertools.chain(sums, narrow_cuts(tree)), _MOST_TASKS // machines.workers):
+    for top in itertools.islice(itertools.chain(sums, narrow_cuts(tree)), MOST_TASKS // machines.workers):
         if top in tops:
             continue
         message_bytes += ENTRY_BYTES * tree.entries[top]
@@ -242,57 +204,3 @@ def _cuttings(hypergraph: Hypergraph, tree: Tree, machines: Machines) -> Iterato
             yield split(hypergraph, tree, sorted(tops))
     if len(tops) > tried:
         yield split(hypergraph, tree, sorted(tops))
-
-
-def _try(candidate: _Candidate, effort: Effort) -> _Trial:
-    """Slice each subtree to a worker's share of the memory that the messages leave, and play the schedule out."""
-    subtrees, machines, ways, rank = candidate
-    messages = [ENTRY_BYTES * math.prod(map(float, subtree.kept_sizes.values())) for subtree in subtrees[:-1]]
-    memory = (
-        machines.memory - (sum(messages) + max(messages, default=0)) / machines.node_count
-    ) / machines.workers_per_node
-    times = np.array([subtree.slices * slice_seconds(subtree) for subtree in subtrees])
-    efforts = [effort._replace(longest=effort.longest * share) for share in (times / times.sum()).tolist()]
-    phases = 2 if messages else 1
-    own_ways = [min(_useful_workers(seconds / phases, machines), ways) for seconds in times.tolist()]
-    for _ in range(_REFITS):
-        subtrees = [fit(subtree, memory, count, own) for subtree, count, own in zip(subtrees, own_ways, efforts)]
-        if messages:
-            subtrees = [_in_shards(*own, machines, rank) for own in zip(subtrees, own_ways)]
-        else:
-            subtrees = [_in_short_tasks(subtrees[0], own_ways[0], effort)]
-        placed = schedule(subtrees, machines)
-        if placed.peak_bytes <= machines.memory or not messages:
-            break
-        # Shards can send more than one whole message between them, which shows only now.
-        excess = (placed.peak_bytes - machines.memory) / machines.workers_per_node
-        if (memory := min(memory, max(map(working_bytes, subtrees))) - _OVERSHOOT * excess) <= 0:
-            break
-    price = placed.price(machines)
-    if current_journal.get() is not None and price > costs.LOST_SECONDS:
-        # A checkpoint that cannot keep up with the messages is no use: count the time that it would need to.
-        price = max(price, 2 * sum(messages) * costs.SAVED_BYTE_SECONDS / costs.SAVING_SHARE)
-    return _Trial(candidate, Partition(subtrees, placed), price)
-
-
-def _useful_workers(seconds: float, machines: Machines) -> int:
-    """On w workers some work takes its time over w, plus w times the driver's for a task: least at a square root."""
-    return max(int(math.sqrt(seconds / machines.transfers.task_seconds)), 1)
-
-
-def _in_short_tasks(subtree: Subtree, ways: int, effort: Effort) -> Subtree:
-    """The shards of a lone subtree, which need no messages."""
-    seconds = min(subtree.slices * slice_seconds(subtree), effort.limit)
-    ways *= max(1, min(int(seconds / ways / _TASK_SECONDS), _MOST_TASKS // ways))
-    return subtree._replace(shards=min(subtree.slices, ways))
-
-
-def _in_shards(subtree: Subtree, ways: int, machines: Machines, rank: np.ndarray) -> Subtree:
-    """The variables that are eliminated last lead: the next subtree's shards then need what is on their own node."""
-    sliced = tuple(sorted(subtree.sliced, key=lambda variable: -rank[subtree.names[variable]]))
-    shards = min(subtree.slices, ways)
-    if machines.node_count > 1 or ways > FAN_IN:
-        counts = itertools.accumulate(subtree.hypergraph.sizes[list(sliced)].tolist(), operator.mul)
-        level = (count for count in counts if count >= _LEVEL * ways * math.ceil(count / ways))
-        shards = min(next(level, subtree.slices), _MOST_SHARDS_A_WORKER * ways) if ways > 1 else 1
-    return subtree._replace(sliced=sliced, shards=shards)
