@@ -72,11 +72,11 @@ def _reduced() -> None:
 
 def _signed() -> None:
     """Gates that share all their causes, in one slice and in many."""
-    causes = {f"cause{number}": ([], [0.1, 0.9]) for number in range(40)}
+    causes: dict[str, Any] = {f"cause{number}": ([], [0.1, 0.9]) for number in range(40)}
     for count in (6, 14):
         strengths = np.random.default_rng(0).random((count, len(causes)))
         gates = {f"effect{n}": (list(causes), NoisyOr(row, leak=0.01, on="yes")) for n, row in enumerate(strengths)}
-        tables: dict[str, Any] = causes | gates
+        tables = causes | gates
         model = Model.bayesian(dict.fromkeys(tables, ("yes", "no")), tables)
         with Calibrator(model, ray="off", workers=1, memory="4MB") as calibrator:
             calibrator.calibrate(dict.fromkeys(gates, "yes"))
