@@ -52,7 +52,7 @@ class _MachineCodeCache(caching.NullCache):
         target_context.refresh()
         name = self._entry_name(signature, target_context.codegen())
         if not (content := read_entry(name)):
-            self.turn.enter_context(turn_to_write(name, deliver_signals))
+            self.turn.enter_context(turn_to_write(name, _while_another_compiles))
             content = read_entry(name)
         if content:
             stored_signature, parts = pickle.loads(content)
@@ -82,14 +82,24 @@ class _Listener(event.Listener):
         pass
 
 
-def _announce_compiling(started: Any) -> None:
+def _while_another_compiles() -> None:
+    _announce_compiling()
+    deliver_signals()
+
+
+def _on_compile(started: Any) -> None:
+    if (started.data["dispatcher"].py_func.__module__ or "").startswith("rayjt."):
+        _announce_compiling()
+
+
+def _announce_compiling() -> None:
     global _has_announced
-    if not _has_announced and (started.data["dispatcher"].py_func.__module__ or "").startswith("rayjt."):
+    if not _has_announced:
         _has_announced = True
         logging.getLogger("rayjt").info("Compiling for this machine; later runs reuse the result.")
 
 
 _has_announced = False
-event.register("numba:compile", _Listener(_announce_compiling))
+event.register("numba:compile", _Listener(_on_compile))
 # Between two passes an exception is as harmless as a typing error. Within one, LLVM's callbacks could swallow it.
 event.register("numba:run_pass", _Listener(lambda started: deliver_signals()))

@@ -39,6 +39,20 @@ def compute_with_others():
     print((jit.work_clock() - work_started) / (time.perf_counter() - started))
 
 
+def compute_after_another():
+    """Finds the turn to compile taken, and ends there."""
+    import fcntl
+
+    def flock(*_):
+        if tries.pop():
+            raise BlockingIOError
+        sys.exit()
+
+    tries, fcntl.flock = [False, True], flock
+    logging.basicConfig(level=logging.INFO, stream=sys.stdout)
+    compute()
+
+
 def compute_on_a_full_disk():
     resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
     logging.basicConfig(level=logging.INFO)

@@ -57,6 +57,12 @@ def test_processes_compile_once_between_them_and_off_the_clock(tmp_path):
     assert all(float(share) < 0.5 for *_, share in said) and len(os.listdir(tmp_path)) == 1
 
 
+def test_a_process_that_waits_for_another_to_compile_says_why(tmp_path):
+    command = [sys.executable, "-B", "-m", "tests.jit.programs", "compute_after_another"]
+    said = subprocess.check_output(command, cwd=ROOT, env={**os.environ, "RAYJT_CACHE": str(tmp_path)}, text=True)
+    assert "Compiling for this machine" in said and "285" not in said
+
+
 def test_any_damage_to_an_entry_makes_it_absent(folder):
     cache.write_entry("entry", b"machine code")
     cache.write_entry("other", b"other code")
