@@ -14,7 +14,7 @@ import pytest
 import rayjt
 from rayjt.runtime.ray.session import WORTH_RAY_SECONDS, WORTH_RUNNING_RAY_SECONDS, Session, choose_target
 from rayjt.runtime.source import PACKAGE
-from tests.clusters import free_port, is_on_loopback, python
+from tests.clusters import LoopbackCluster, free_port, is_on_loopback, python
 
 # A user who imported Ray first, with settings of their own, and who holds a local session until told.
 DRIVER = """
@@ -38,6 +38,18 @@ try:
     sys.stdin.readline()
 except KeyboardInterrupt:
     sys.exit(130)
+"""
+# A driver that kills its head node, and prints the next note.
+BEREFT = """
+import logging.handlers, os, queue, signal, sys
+from rayjt.runtime.ray import head_watch
+from rayjt.runtime.ray.session import Session
+head_watch._SECONDS_BETWEEN_LOOKS, notes = 0.05, queue.Queue()
+logging.getLogger("rayjt").addHandler(logging.handlers.QueueHandler(notes))
+session = Session(sys.argv[1])
+os.kill(int(sys.argv[2]), signal.SIGKILL)
+print(notes.get(timeout=50).getMessage(), flush=True)
+os._exit(0)
 """
 JOINER = """
 import sys
@@ -130,6 +142,13 @@ def test_sessions_share_one_ray_until_the_last_closes(local_ray, held_session):
 
 def test_the_job_servers_port_is_not_taken_for_the_heads(three_nodes):
     assert "is not a Ray head node" in python(JOINER, three_nodes.jobs.removeprefix("http://")).stdout
+
+
+def test_a_head_that_is_lost_is_named():
+    with contextlib.closing(LoopbackCluster(nodes=1, jobs=False)) as cluster:
+        head = next(process for process in cluster.processes() if process.name() == "gcs_server")
+        result = python(BEREFT, cluster.address, str(head.pid), RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=cluster.token)
+    assert result.stdout.startswith(f"The Ray head node at {cluster.address} no longer answers.")
 
 
 def test_a_cluster_stays_on_loopback(three_nodes):

@@ -4,6 +4,7 @@ import atexit
 import logging
 import os
 import sys
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from rayjt.forking import ProcessLock
@@ -144,6 +145,7 @@ class _Connection:
         self.target = target if self.is_ours else "auto"
         self.sessions = 0
         self._node: Any = None
+        self._stop_watching: Callable[[], None] = lambda: None
         self._owner = os.getpid()
         try:
             if self.is_ours:
@@ -159,6 +161,7 @@ class _Connection:
         import secrets
 
         from rayjt.runtime.ray import connection
+        from rayjt.runtime.ray.head_watch import watch_head
         from rayjt.runtime.ray.node import NodeProcess
 
         if self.target == "local":
@@ -170,6 +173,7 @@ class _Connection:
             if self.target != "auto":
                 connection.reach(self.target)
             connection.connect(self.target)
+        self._stop_watching = watch_head(connection.import_ray().get_runtime_context().gcs_address)
 
     def _new_shipment(self) -> "Shipment":
         from rayjt.runtime.ray.shipping import Shipment
@@ -197,6 +201,7 @@ class _Connection:
         if os.getpid() != self._owner:
             return
         atexit.unregister(self.close)
+        self._stop_watching()
         try:
             if self.is_ours and (self.is_up() or not ray_is_up()):
                 connection.disconnect()
