@@ -59,6 +59,12 @@ class SavedPlan:
             self._journal.sync()
 
 
+def redivided(plan: Plan, subtrees: list[Subtree], legs: Sequence[int]) -> Plan:
+    """The plan in these subtrees and legs. Raises `TooLarge` if they do not fit its machines."""
+    placed = fitted(subtrees, plan.machines, plan.schedule.actor_each, legs)
+    return Plan(plan.reduced, plan.searched, plan.machines, subtrees, placed)
+
+
 def fitted(subtrees: Sequence[Subtree], machines: Machines, actor_each: bool, legs: Sequence[int] = ()) -> Schedule:
     """A schedule of this very division, on as many of the workers as their memory allows."""
     while (placed := schedule(subtrees, machines, actor_each, legs)).peak_bytes > machines.memory:

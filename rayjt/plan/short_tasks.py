@@ -4,16 +4,19 @@ A long shard runs as several legs, for next to nothing. If even one slice is too
 where that would repeat much work, an unsliced tree is cut into more subtrees.
 """
 
+import contextlib
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from rayjt.model.errors import TooLarge
 from rayjt.plan.costs import MESSAGE_ENTRY_SECONDS
 from rayjt.plan.divide.schedule import schedule
 from rayjt.plan.divide.slicing import candidates, resliced, slice_seconds
 from rayjt.plan.divide.subtrees import Subtree, centred, narrow_cuts, split
 from rayjt.plan.plan import Plan
+from rayjt.plan.saved_plan import redivided
 
 #: A task may take this long, or this share of the job. Both leave room for a machine that is slower than the model.
 LONGEST_TASK_SECONDS, _LONGEST_SHARE = 5.0, 1 / 50
@@ -23,22 +26,42 @@ _LEG_SHARES, _ADDING_SHARE = (0.2, 3), 0.01
 _MORE_CUTS, _MOST_CUTS = 2, 8
 
 
-def short_tasks(plan: Plan, slowdown: float) -> tuple[list[Subtree], list[int]]:
-    """Subtrees, and the legs of their shards. The arithmetic is `slowdown` times slower than the plan assumes."""
-    if plan.schedule.actor_each:
-        return plan.subtrees, [1] * len(plan.subtrees)
+def short_tasks(plan: Plan, slowdown: float) -> tuple[Plan, list[int]]:
+    """The plan in tasks as short as its memory allows, and the legs of each subtree's shards.
+
+    The arithmetic is `slowdown` times slower than the plan assumes.
+    """
+    if not plan.schedule.actor_each:
+        for subtrees, legs in _divisions(plan, slowdown):
+            with contextlib.suppress(TooLarge):
+                return redivided(plan, subtrees, legs), legs
+    return plan, [1] * len(plan.subtrees)
+
+
+def _divisions(plan: Plan, slowdown: float) -> Iterator[tuple[list[Subtree], list[int]]]:
+    """Those that differ from the plan's, best first. Legs hold copies of messages, so the widest give theirs up."""
     longest = max(LONGEST_TASK_SECONDS / slowdown, _LONGEST_SHARE * plan.seconds)
     subtrees = plan.subtrees
     if max(map(slice_seconds, subtrees)) > longest:
         choices = [[_sliced(subtree, longest) for subtree in cut] for cut in [subtrees, *_cuttings(plan, longest)]]
         subtrees = min(choices, key=lambda choice: schedule(choice, plan.machines).price(plan.machines))
-    return subtrees, [_legs(subtree, _LONGEST_SHARE * plan.seconds, slowdown) for subtree in subtrees]
+    legs = np.array([_legs(subtree, _LONGEST_SHARE * plan.seconds, slowdown) for subtree in subtrees])
+    while legs.max() > 1:
+        yield subtrees, legs.tolist()
+        entries = np.array(list(map(_message_entries, subtrees)))
+        legs[entries >= entries[legs > 1].max() / 2] = 1
+    if subtrees is not plan.subtrees:
+        yield subtrees, legs.tolist()
+
+
+def _message_entries(subtree: Subtree) -> float:
+    scopes = [subtree.kept, *map(subtree.hypergraph.scope, subtree.message_leaves)]
+    return sum(math.prod(subtree.hypergraph.sizes[scope].astype(float)) for scope in scopes)
 
 
 def _legs(subtree: Subtree, least_seconds: float, slowdown: float) -> int:
     """Each leg adds up the shard's messages anew, so legs with large messages are longer."""
-    scopes = [subtree.kept, *map(subtree.hypergraph.scope, subtree.message_leaves)]
-    entries = sum(math.prod(subtree.hypergraph.sizes[scope].astype(float)) for scope in scopes)
+    entries = _message_entries(subtree)
     shortest, longest = (share * LONGEST_TASK_SECONDS / slowdown for share in _LEG_SHARES)
     seconds = max(min(MESSAGE_ENTRY_SECONDS * entries / _ADDING_SHARE, longest), shortest, least_seconds)
     slices = subtree.slices // subtree.shards

@@ -11,7 +11,6 @@ Each record is true by itself, so it does not matter after which of them a job i
 
 import itertools
 import math
-import operator
 from collections.abc import Callable, Collection
 from typing import Any
 
@@ -23,7 +22,7 @@ from rayjt.plan.costs import LOG_SLOWDOWN, SAVING_SHARE
 from rayjt.plan.divide.routes import Output
 from rayjt.plan.journal import Journal, digest
 from rayjt.plan.plan import Plan
-from rayjt.plan.saved_plan import fitted, plan_name, subtree_records, subtrees_from
+from rayjt.plan.saved_plan import plan_name, redivided, subtree_records, subtrees_from
 from rayjt.plan.short_tasks import short_tasks
 from rayjt.runtime.backups import Allowance, Backup
 from rayjt.runtime.job import Draws, Job, Partial, schedule_of
@@ -54,13 +53,9 @@ def run_saved(journal: Journal, workers: Workers, plan: Plan, job: Job, potentia
     def run() -> Result:
         if division := journal.get(name + "division"):
             subtrees, legs = subtrees_from(division["subtrees"], plan.reduced.hypergraph), division["legs"]
+            divided = redivided(plan, subtrees, legs)
         else:
-            subtrees, legs = short_tasks(plan, LOG_SLOWDOWN if job.semiring is LOG_SUM else 1)
-        is_same = len(subtrees) == len(plan.subtrees) and all(map(operator.is_, subtrees, plan.subtrees))
-        placed = plan.schedule
-        if not is_same or max(legs) > 1:
-            placed = fitted(subtrees, plan.machines, placed.actor_each, legs)
-        divided = Plan(plan.reduced, plan.searched, plan.machines, subtrees, placed)
+            divided, legs = short_tasks(plan, LOG_SLOWDOWN if job.semiring is LOG_SUM else 1)
         saved = _SavedProgress(journal, name, divided, job, legs)
         return workers.run(divided, job, potentials.tables(job.semiring), saved)
 

@@ -18,7 +18,7 @@ import rayjt
 from rayjt import Calibrator
 from rayjt.cli import main
 from rayjt.formats.store import write_record
-from rayjt.plan import short_tasks
+from rayjt.plan import saved_plan, short_tasks
 from rayjt.runtime import forests, saved_pass
 from rayjt.runtime.host import Host
 from tests.inference.test_division import random_division  # noqa: F401
@@ -153,6 +153,22 @@ def test_one_long_program_is_divided_so_that_it_can_be_saved(name, tasks, path, 
     posterior, turns = in_stages(lambda c: c.calibrate(checkpoint=path), model, tasks, 3, workers=(1,), effort=0)
     assert_same(posterior.log_evidence, posterior.marginals.values(), expected)
     assert turns > 1 and max(task.seconds for task in posterior._result.plan.schedule.tasks) < plan.seconds / 6
+
+
+def test_a_new_job_is_not_refused_for_the_memory_that_short_tasks_would_need(path, monkeypatch):
+    model, fitted, refusals = rayjt.load("example:grid-11x40"), saved_plan.fitted, []
+
+    def counted(*arguments):
+        refusals.append(arguments)
+        placed = fitted(*arguments)
+        refusals.pop()
+        return placed
+
+    monkeypatch.setattr(saved_plan, "fitted", counted)
+    monkeypatch.setattr(short_tasks, "_LEG_SHARES", (1e-6, 1e-6))
+    posterior = Calibrator(model, workers=1, memory="600kB").calibrate(checkpoint=path)
+    assert refusals and posterior._result.plan.schedule.peak_bytes <= 600e3
+    assert_same(posterior.log_evidence, posterior.marginals.values(), Calibrator(model, workers=1).calibrate())
 
 
 def test_a_forest_keeps_its_finished_trees(path, monkeypatch):
