@@ -1,4 +1,4 @@
-"""Checkpoints of earlier versions: 1, which rayjt 0.1.0 wrote under other defaults, and 2."""
+"""Checkpoints of earlier versions: 1, which rayjt 0.1.0 wrote under other defaults, 2 and 3."""
 
 import filecmp
 import itertools
@@ -30,14 +30,15 @@ def implied_defaults(problem: dict[str, Any]) -> dict[str, Any]:
 
 
 def has_lost_its_law(problem: dict[str, Any], version: int) -> bool:
-    """Nothing now samples the prior of version 1's copula, or the few graphs that version 2's mixed family allowed."""
-    return (problem["family"], version) in (("copula", 1), ("mixed", 2))
+    """Nothing now samples the prior of version 1's copula, or the narrower laws of earlier mixed families."""
+    return (problem["family"], version) in (("copula", 1), ("mixed", 2), ("mixed", 3))
 
 
 def upgraded(chain: Chain, problem: dict[str, Any], version: int) -> Chain:
     """A chain whose law is gone keeps its place, as a start, and none of its samples."""
     if has_lost_its_law(problem, version):
-        state = _with_unit_scales(chain.state) if version == 1 else _without_last_vertex(chain.state)
+        state = _with_unit_scales(chain.state) if version == 1 else chain.state
+        state = _without_last_vertex(state) if version == 2 else state
         return chain._replace(strides=0, state=_as_start(state), batches=[])
     if (problem["family"], problem["graphs"]) == ("gaussian", "all") and "scatter" not in chain.state:
         state = _with_unit_scales(chain.state) if version == 1 else chain.state
@@ -66,8 +67,9 @@ def _with_unit_scales(state: State) -> State:
 
 def _without_last_vertex(state: State) -> State:
     """It was joined to every label column."""
-    return state | {"graph": pack(unpack(state["graph"][:-1], len(state["graph"]) - 1)), "last_guide": None}
+    return state | {"graph": pack(unpack(state["graph"][:-1], len(state["graph"]) - 1))}
 
 
 def _as_start(state: State) -> State:
-    return state | {"guide": None, "strides": 0, "guide_sweeps": 0, "sums": None} if "guide" in state else state
+    fresh = {"guide": None, "last_guide": None, "strides": 0, "guide_sweeps": 0, "sums": None}
+    return state | fresh if "guide" in state else state

@@ -92,6 +92,16 @@ def test_the_mixed_family_of_version_2_is_kept_and_its_chains_start_a_run_of_tod
     assert result.converged and list(result.median_graph.edges) == [("kind", "size"), ("size", "heavy")]
 
 
+def test_the_mixed_family_of_version_3_counts_none_of_its_samples(tmp_path, monkeypatch):
+    options = {"data": VERSION_1.with_name("version_2") / "relay.csv", "checkpoint": tmp_path / "run"} | HERE
+    with monkeypatch.context() as patch:
+        patch.setattr("rayjt.structure.checkpoint.VERSION", 3)  # Its files differ only in this number.
+        first = rayjt.learn(**options, max_error=0, max_samples=1000)
+    with pytest.warns(rayjt.InputWarning, match="mixed family had another prior"):
+        result = rayjt.learn(**options, max_samples=1)
+    assert 0 < result.diagnostics["samples"] < first.diagnostics["samples"]
+
+
 def test_ratings_stay_unordered(tmp_path):
     options = unpacked("ratings_with_gaps", tmp_path)
     result = rayjt.learn(**options, **HERE, max_error=0, max_samples=30_000)

@@ -53,8 +53,8 @@ def relay(rows, seed=0, direct=0.0):
 def readings(graph):
     """Of four variables, the first two being labels: for each component, its readings as lists of (child, parents)."""
     for component in map(sorted, nx.connected_components(nx.from_numpy_array(graph))):
-        found = []
-        for root, late_labels in product([v for v in component if v < 2] or component[:1], [False, True]):
+        found, roots = [], [v for v in component if v < 2 or graph[v, :2].any()]
+        for root, late_labels in product(roots or component[:1], [False, True]):
             order = [root]
             while rest := [v for v in component if v not in order]:
                 order.append(max(rest, key=lambda v: (graph[v, order].sum(), (v >= 2) == late_labels)))
@@ -160,6 +160,19 @@ def test_a_measurement_that_carries_one_label_s_effect_to_another_leaves_them_ap
     frame = relay(rows)
     result = rayjt.learn(frame.mask(np.random.default_rng(1).random(frame.shape) < gaps), **QUICK)
     assert result.converged and edges_of(result.median_graph) == set(map(frozenset, pairwise(frame)))
+
+
+@pytest.mark.parametrize("confounding", [0, 1])
+def test_an_unrelated_label_is_not_joined_to_a_label_that_a_measurement_decides(confounding):
+    rng = np.random.default_rng(0)
+    score, noise = rng.normal(size=(2, 400))
+    grade = np.digitize(score, [-0.5, 0.5])
+    pay = np.array([0, 3, 1.5])[grade] + confounding * score + noise
+    frame = pd.DataFrame({"town": rng.integers(3, size=400), "pay": pay, "grade": grade, "score": score})
+    result = rayjt.learn(frame, nominal=["town", "grade"], **QUICK)
+    assert result.converged and result.edge_probability[0].sum() < 0.4
+    assert len(result.median_graph.edges) == 2 + confounding
+    assert result.predict({"score": [-0.65]}, uncertainty=True)["P(grade=0)"][0] > 0.95
 
 
 def test_a_direct_effect_beside_that_path_is_found():

@@ -142,12 +142,15 @@ class Search(NamedTuple):
     #: Each waiting vertex's number of parents so far, and in row k those that have k. Zero between calls.
     joined: np.ndarray
     waiting: np.ndarray
+    #: A bitset, unless it has no words: the search ends early once all of these are reached.
+    wanted: np.ndarray
 
 
 @allocating
 def new_search(count: int, words: int) -> Search:
     order, joined, reached = np.zeros(count, np.int64), np.zeros(count, np.int64), np.zeros(words, np.int64)
-    return Search(order, np.zeros((count, words), np.int64), reached, joined, np.zeros((count + 1, words), np.int64))
+    parents, waiting = np.zeros((count, words), np.int64), np.zeros((count + 1, words), np.int64)
+    return Search(order, parents, reached, joined, waiting, np.zeros(0, np.int64))
 
 
 @helper
@@ -156,7 +159,7 @@ def search_component(graph: np.ndarray, root: int, favoured: np.ndarray, search:
 
     A tie goes to the first of the `favoured` vertices, or else to the first.
     """
-    order, parents, reached, joined, waiting = search
+    order, parents, reached, joined, waiting, wanted = search
     waiting[0, root >> 6], most = 1 << (root & 63), 0
     while most >= 0:
         vertex = _first_of(waiting[most], favoured)
@@ -165,9 +168,16 @@ def search_component(graph: np.ndarray, root: int, favoured: np.ndarray, search:
             continue
         waiting[most, vertex >> 6] ^= 1 << (vertex & 63)
         reached[vertex >> 6] |= 1 << (vertex & 63)
-        order[place], joined[vertex] = vertex, 0
+        order[place], joined[vertex], unreached = vertex, 0, 0
         for w in range(len(reached)):
-            parents[vertex, w], later = graph[vertex, w] & reached[w], graph[vertex, w] & ~reached[w]
+            parents[vertex, w] = graph[vertex, w] & reached[w]
+        for w in range(len(wanted)):
+            unreached |= wanted[w] & ~reached[w]
+        if len(wanted) and not unreached:
+            _abandon(joined, waiting, most)
+            return place + 1
+        for w in range(len(reached)):
+            later = graph[vertex, w] & ~reached[w]
             while later:
                 bit, child = later & -later, 64 * w + lowest(later)
                 later ^= bit
@@ -176,6 +186,15 @@ def search_component(graph: np.ndarray, root: int, favoured: np.ndarray, search:
                 waiting[joined[child], w] |= bit
         place, most = place + 1, most + 1
     return place
+
+
+@inlined
+def _abandon(joined: np.ndarray, waiting: np.ndarray, most: int) -> None:
+    for row in range(most + 1):
+        for w in range(waiting.shape[1]):
+            while waiting[row, w]:
+                joined[64 * w + lowest(waiting[row, w])] = 0
+                waiting[row, w] &= waiting[row, w] - 1
 
 
 @inlined

@@ -1,9 +1,12 @@
 """Which labels of a graph act on measurements, and which respond to them.
 
 A decomposable graph is read as a directed one by maximum cardinality search. In each component the search starts from
-any label, and gives ties to labels or else to measurements. These *readings* are equally likely. A label that gets a
-measurement as a parent has a logistic regression, and every other term is as in `strata`, whose sum over the graph is
-the same for every reading. So the score is that sum, which moves change locally, plus a `correction`.
+any label or neighbour of one, and gives ties to labels or else to measurements. These *readings* are equally likely. A
+label that gets a measurement as a parent has a logistic regression, and every other term is as in `strata`, whose sum
+over the graph is the same for every reading. So the score is that sum, which moves change locally, plus a `correction`.
+
+If only labels could start, a label could respond only in a component with another, and an unrelated one would be
+joined to the graph for that alone.
 """
 
 import math
@@ -24,36 +27,47 @@ def correction(strata: Strata | None, scorer: CachedScores, graph: np.ndarray) -
     if strata is None:
         return 0.0
     readings, total = strata.readings, 0.0
-    labels, left, component, reached = readings.kinds[0], readings.left, readings.component, readings.search.reached
+    # Only the labels' parents count, so a search ends at its component's last label.
+    left, wanted, reached = readings.left, readings.search.wanted, readings.search.reached
     for w in range(len(left)):
-        left[w] = labels[w]
+        left[w] = readings.kinds[0, w]
     for first in readings.labels if len(readings.labels) > 1 else readings.labels[:0]:
         if not (left[first >> 6] >> (first & 63)) & 1:
             continue
-        summed = readings.log_weights[0, first] = _read(strata, scorer, graph, first, readings.kinds[0])
-        count = has_measurements = 0
         for w in range(len(left)):
-            component[w], has_measurements = reached[w], has_measurements | (reached[w] & ~labels[w])
-            left[w] &= ~reached[w]
-        for root in readings.labels:
-            for ties in range(2 * ((component[root >> 6] >> (root & 63)) & 1)):
-                if count:
-                    weight = _read(strata, scorer, graph, root, readings.kinds[ties]) if has_measurements else 0.0
-                    readings.log_weights[ties, root], summed = weight, np.logaddexp(summed, weight)
-                count += 1
+            wanted[w] = left[w]
+        summed = readings.log_weights[0, first] = _read(strata, scorer, graph, first, readings.kinds[0])
+        count = 1
+        for w in range(len(left)):
+            wanted[w], left[w] = left[w] & reached[w], left[w] & ~reached[w]
+        for root in range(len(graph)):
+            if not _is_in_or_beside(graph, root, wanted):
+                continue
+            for ties in range(1 if root == first else 0, 2):
+                weight = readings.log_weights[ties, root] = _read(strata, scorer, graph, root, readings.kinds[ties])
+                summed, count = np.logaddexp(summed, weight), count + 1
         total += summed - math.log(count)
     return total
 
 
 def reading_weights(strata: Strata, scorer: CachedScores, graph: np.ndarray) -> np.ndarray:
     """Log weights within each component, shaped (ties to labels or to measurements, the variable to start from)."""
+    strata.readings.log_weights[:] = np.where(strata.levels > 0, 0.0, -np.inf)
     _correct(scorer, graph)
-    return np.where(strata.levels > 0, strata.readings.log_weights, -np.inf)
+    return strata.readings.log_weights.copy()
 
 
 @entry
 def _correct(scorer: CachedScores, graph: np.ndarray) -> None:
     correction(scorer.scores.strata, scorer, graph)
+
+
+@inlined
+def _is_in_or_beside(graph: np.ndarray, vertex: int, bitset: np.ndarray) -> bool:
+    shared = (bitset[vertex >> 6] >> (vertex & 63)) & 1
+    for w in range(len(bitset)):
+        shared |= graph[vertex, w] & bitset[w]
+    return shared != 0
 
 
 @helper

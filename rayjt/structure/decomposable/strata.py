@@ -34,7 +34,6 @@ class Readings(NamedTuple):
     log_weights: np.ndarray
     search: Search
     left: np.ndarray
-    component: np.ndarray
     #: A move that the closed form refuses is scored in full with this chance.
     least_chance: float
 

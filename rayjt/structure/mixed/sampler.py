@@ -145,10 +145,11 @@ class MixedSampler:
                 yield drawn.distribution if len(filled) else with_responses(drawn, families, strata, rng), families
 
     def _families(self, graph: np.ndarray, strata: Strata, rng: np.random.Generator | None) -> list[Family]:
-        """By a drawn reading; or with no `rng`, by the likeliest of those that give ties to labels."""
+        """By a drawn reading; or with no `rng`, by the likeliest of those that start from a label and favour labels."""
         scorer = scorer_for(self._prior._replace(strata=strata), cache_bits=8)
         log_weights = reading_weights(strata, scorer, pack(graph))
-        shift = np.array([[0], [-np.inf]]) if rng is None else rng.gumbel(size=log_weights.shape)
+        is_plain = np.outer([True, False], self._layout.levels > 0)
+        shift = np.where(is_plain, 0.0, -np.inf) if rng is None else rng.gumbel(size=log_weights.shape)
         return families_of(graph, self._layout, log_weights + shift)
 
     def _redraw(

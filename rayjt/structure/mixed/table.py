@@ -124,8 +124,8 @@ class MixedTable:
         if not are_fits_kept:
             chance /= 1 + self.counts.sum() / _CHEAP_ROWS
         log_weights, search = np.zeros((2, len(is_label))), new_search(len(is_label), kinds.shape[1])
-        left, component = np.zeros_like(kinds)
-        return Readings(self.layout.nominal, kinds, log_weights, search, left, component, float(chance))
+        left, wanted = np.zeros_like(kinds)
+        return Readings(self.layout.nominal, kinds, log_weights, search._replace(wanted=wanted), left, float(chance))
 
     def _summed(self, groups: np.ndarray, values: np.ndarray) -> np.ndarray:
         """Each measurement's sum in each stratum."""
