@@ -56,7 +56,7 @@ def prepare(
         _check_first_rows(read, reading)
     blank = np.logical_and.reduce([np.isnan(column.values) for column in read])
     if blank.any():
-        warn_about_input(f"Left out {blank.sum():,} empty row(s), the first at {table.place(int(blank.argmax()))}.")
+        warn_about_input(f"{table.place(int(blank.argmax()))}: Left out {blank.sum():,} empty row(s), starting here.")
     if (rows := np.count_nonzero(~blank)) < 2:
         raise InputError(f"Learning needs at least 2 rows of data, and there {'is 1' if rows else 'are none'}.")
     if table.separator:

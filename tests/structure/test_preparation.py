@@ -178,3 +178,8 @@ def test_codes_too_long_for_a_float_stay_apart(tmp_path):
 def test_too_many_variables_are_refused():
     with pytest.raises(TooLarge, match="5,001 variables"):
         prepare(np.zeros((2, 5001)))
+
+
+def test_the_note_on_empty_rows_begins_with_their_place():
+    with pytest.warns(InputWarning, match=r"^The data frame, row 31: Left out 2 empty"):
+        assert prepare(FRAME.reindex(range(32))).rows == 30
