@@ -18,9 +18,9 @@ from rayjt.plan.resources import Effort, Machines
 from tests.oracle import check_queries, possible_cases
 
 
-def searched(name):
+def searched(name, effort=0.2):
     """A model's hypergraph and tree."""
-    plan = Calibrator(rayjt.load(f"example:{name}"), workers=1, effort=0.2).plan()._plan
+    plan = Calibrator(rayjt.load(f"example:{name}"), workers=1, effort=effort).plan()._plan
     plan = plan.members[0].plan if hasattr(plan, "members") else plan
     return plan.reduced.hypergraph, plan.searched
 
@@ -111,3 +111,11 @@ def test_a_long_job_with_a_checkpoint_sends_no_more_than_can_be_saved(strip, mon
         assert can_be_saved(*message_bytes())
     finally:
         current_journal.reset(before)
+
+
+def test_fewer_cuts_are_tried_where_the_copies_of_their_messages_do_not_fit():
+    hypergraph, tree = searched("grid-20x60", effort=0.1)
+    machines = Machines((0, 1, 2), 60e6, costs.RAY_TRANSFERS)
+    subtrees, placed = partition.partition(hypergraph, tree, machines, Effort(factor=0.1))
+    assert len(subtrees) > 1 and placed.peak_bytes <= machines.memory
+    assert placed.seconds < 200  # The uncut tree takes ten times that.

@@ -9,6 +9,7 @@ ends once a trial is nearly as quick as the workers allow:
 2. Try the uncut tree with greedy slices. That settles a job whose work lies in one clique.
 3. Try ever more cuts at narrow messages with greedy slices, for as long as they help.
 4. Try the best of each stage again, with annealing, unless the job is hopeless.
+5. If the best is still poor, and no cuts of stage 3 fitted in memory, try fewer of them, with annealing.
 """
 
 import itertools
@@ -47,6 +48,8 @@ _GOOD_ENOUGH, _WORTH_SEARCH = 1.1, 0.5
 _CHEAP_SLICE = 1.2
 #: Subtrees that slices must shrink by more than this are too few to be worth a trial, if more can be had.
 _MOST_SHRINKING = 4
+#: The share of the memory for narrow messages; and that which leaves room for their copies in Ray's store.
+_MESSAGE_SHARE, _COPIED_MESSAGE_SHARE = 1 / 2, 1 / 4
 #: Each trial has this many times the subtrees of the one before, and costs about this much for each of them.
 _MORE_SUBTREES, _TRIAL_SECONDS = 1.5, 0.01
 #: A trial of runs costs about this much for each subtree. Those trials may take this share of the job's time.
@@ -79,11 +82,15 @@ def partition(hypergraph: Hypergraph, tree: Tree, machines: Machines, effort: Ef
     if best.price > enough:
         choices = _choices_of_workers(uncut, machines)
         finalists += [try_out(Candidate([uncut], m, m.workers, tree.rank), greedy) for m in choices[1:]]
-        finalists += _best_cuts(hypergraph, tree, choices, effort)
+        finalists += (cut := _best_cuts(hypergraph, tree, choices, effort))
         finalists.sort(key=price_of)
         best = finalists[0]
         if not is_beyond_hope(tree, effort) or _shows_promise(best, effort.limit / machines.workers, effort):
             best = _annealed(finalists, ideal, effort)
+            if cut and cut[0].price == math.inf and _is_poor(best, ideal):
+                for fewer in _best_cuts(hypergraph, tree, choices, effort, _COPIED_MESSAGE_SHARE):
+                    # A worker a subtree, as each shard may hold a whole message.
+                    best = _best_with(best, fewer.candidate._replace(ways=1), ideal, effort)
     if best.result.schedule.peak_bytes > machines.memory:
         raise _does_not_fit(uncut, machines)
     return best.result
@@ -146,12 +153,14 @@ def _cuttings_around_runs(
         cuts = cuts[entries < _NEARLY_AS_WIDE * entries.max()]
 
 
-def _best_cuts(hypergraph: Hypergraph, tree: Tree, choices: list[Machines], effort: Effort) -> list[Trial]:
+def _best_cuts(
+    hypergraph: Hypergraph, tree: Tree, choices: list[Machines], effort: Effort, share: float = _MESSAGE_SHARE
+) -> list[Trial]:
     """Stage 3. Gives the best trial, or none if the tree cannot be cut."""
     trials: list[Trial] = []
     ideal, price, stale = tree.seconds / choices[0].workers, math.inf, 0
     tree = centred(hypergraph, tree, bool(effort.factor))
-    for subtrees in _cuttings(hypergraph, tree, choices[0]):
+    for subtrees in _cuttings(hypergraph, tree, choices[0], share):
         # Either subtrees run side by side, a worker each, or all the workers share each heavy one.
         own = [Candidate(subtrees, m, ways, tree.rank) for m in choices for ways in sorted({1, m.workers})]
         trials += [try_out(candidate, effort.without_annealing()) for candidate in own]
@@ -175,16 +184,24 @@ def _annealed(finalists: list[Trial], ideal: float, effort: Effort) -> Trial:
     best = finalists[0]
     for trial in finalists:
         # Greedy slices say least about an uncut tree, where annealing can gain a thousandfold.
-        is_last_hope = len(trial.candidate.subtrees) == 1 and _POOR * ideal + _WORTH_SEARCH < best.price < math.inf
+        is_last_hope = len(trial.candidate.subtrees) == 1 and _is_poor(best, ideal) and best.price < math.inf
         if is_last_hope or trial.price <= _LONG_SHOT * finalists[0].price:
-            # No more search than there is time left to gain.
-            longest = min(effort.longest, max(best.price - ideal, 0) / 2)
-            best = min(best, try_out(trial.candidate, effort._replace(longest=longest)), key=price_of)
+            best = _best_with(best, trial.candidate, ideal, effort)
     return best
 
 
-def _cuttings(hypergraph: Hypergraph, tree: Tree, machines: Machines) -> Iterator[list[Subtree]]:
-    """The tree in ever more subtrees, for as long as their messages fit in half the memory."""
+def _is_poor(trial: Trial, ideal: float) -> bool:
+    return trial.price > _POOR * ideal + _WORTH_SEARCH
+
+
+def _best_with(best: Trial, candidate: Candidate, ideal: float, effort: Effort) -> Trial:
+    """The better of `best` and a candidate, which is annealed for no longer than there is time left to gain."""
+    longest = min(effort.longest, max(best.price - ideal, 0) / 2)
+    return min(best, try_out(candidate, effort._replace(longest=longest)), key=price_of)
+
+
+def _cuttings(hypergraph: Hypergraph, tree: Tree, machines: Machines, share: float) -> Iterator[list[Subtree]]:
+    """The tree in ever more subtrees, for as long as their messages fit in that share of the memory."""
     tops, message_bytes, tried = {len(tree.entries) - 1}, 0.0, 1
     due = max(ENTRY_BYTES * tree.stored / machines.memory / _MOST_SHRINKING, 2)
     # A summed variable can be sliced only in a subtree that maximises nothing, so heavy sums get subtrees first.
@@ -193,7 +210,7 @@ def _cuttings(hypergraph: Hypergraph, tree: Tree, machines: Machines) -> Iterato
         if top in tops:
             continue
         message_bytes += ENTRY_BYTES * tree.entries[top]
-        if message_bytes > machines.memory / 2:
+        if message_bytes > share * machines.memory:
             if top not in sums:
                 break
             message_bytes -= ENTRY_BYTES * tree.entries[top]
