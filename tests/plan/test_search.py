@@ -98,7 +98,7 @@ def test_a_long_and_wide_model_is_refused_without_trying_slices(monkeypatch):
     grid = rayjt.load("example:grid-12x100")
     with rayjt.Calibrator(grid, ray="off", workers=1, memory="4MB", effort=0) as calibrator:
         assert calibrator.plan().summary()["peak_bytes"] <= 4e6
-    monkeypatch.delattr("rayjt.plan.divide.partition._try")
+    monkeypatch.delattr("rayjt.plan.divide.partition.try_out")
     with pytest.raises(rayjt.TooLarge, match="No way was found to slice it into the budget of 10 kB"):
         rayjt.Calibrator(grid, ray="off", memory="10kB", effort=0).plan()
 
