@@ -17,8 +17,9 @@ def compile(
     The code is kept in RAYJT_CACHE, or else in the user's cache folder.
 
     \b
-    Example:
+    Examples:
       rayjt compile
+      rayjt compile --learn
     """
     from rayjt.experiments.warm_up import INFERENCE, LEARNING
 
