@@ -41,6 +41,14 @@ def test_items_are_read_a_bounded_way_ahead(pool):
     results.close()
 
 
+def test_dropping_calls_that_were_just_sent_does_not_end_the_process(local_ray):
+    for turn in range(200):
+        with Pool("local", 1 + turn % 3) as pool:
+            results = pool.map(lambda _, item: item, None, itertools.count())
+            assert [next(results), next(results)] == [0, 1]
+            results.close()
+
+
 def test_a_queue_can_be_fed_between_results(pool):
     queue, seen = deque([1, 100]), []
     for result in pool.map(lambda step, item: item + step, 1, queue):

@@ -9,7 +9,7 @@ from rayjt.runtime.machine import free_memory
 from rayjt.runtime.ray.connection import import_ray
 from rayjt.runtime.ray.failures import cause_of, errors, failure, is_loss
 from rayjt.runtime.ray.session import ClusterNode, Session
-from rayjt.runtime.ray.waiting import WaitForRoom, ready_among
+from rayjt.runtime.ray.waiting import WaitForRoom, abandon, ready_among
 
 ray = import_ray()
 #: A node that has not said what it has free by then is taken at Ray's word.
@@ -36,13 +36,14 @@ def await_core(session: Session, until: Callable[[], bool] = lambda: False) -> N
     """Wait until a task can run. One waits for each worker, which is what an autoscaler sees and adds nodes for."""
     wait, start = WaitForRoom("a core"), session.shipment.task(int, num_cpus=1)
     requests = [start() for _ in range(session.workers)]
+    submitted = time.monotonic()
     try:
         while not (ready_among(requests) or until()):
             session.check_open()
             wait.go_on()
     finally:
         for request in requests if session.is_open else ():
-            ray.cancel(request)
+            abandon(request, submitted)
 
 
 def on_node(node: ClusterNode) -> Any:

@@ -19,7 +19,7 @@ from rayjt.runtime.ray.connection import import_ray
 from rayjt.runtime.ray.failures import cause_of, in_one_line, is_loss
 from rayjt.runtime.ray.reservation import give_back_idle
 from rayjt.runtime.ray.session import Session
-from rayjt.runtime.ray.waiting import WaitForRoom, ready_among
+from rayjt.runtime.ray.waiting import WaitForRoom, abandon, ready_among
 
 ray = import_ray()
 _SECONDS_BETWEEN_COUNTS = 1.0
@@ -42,6 +42,7 @@ class RayTasks:
         self._wait = WaitForRoom("a core")
         self._shared: tuple[Any, Any] | None = None
         self._references: weakref.WeakKeyDictionary[Future, Any] = weakref.WeakKeyDictionary()
+        self._submitted: weakref.WeakKeyDictionary[Future, float] = weakref.WeakKeyDictionary()
 
     @property
     def most_unfinished(self) -> int:
@@ -57,7 +58,7 @@ class RayTasks:
         # In a list, the reference is not fetched before each task.
         reference = self._start([self._shared[1]], _pickled((function, item)))
         future = reference.future()
-        self._references[future] = reference
+        self._references[future], self._submitted[future] = reference, time.monotonic()
         return future
 
     def loss(self, future: Future) -> str | None:
@@ -87,7 +88,7 @@ class RayTasks:
 
     def cancel(self, future: Future) -> None:
         if self._session.is_open and not future.done():
-            ray.cancel(self._references[future])
+            abandon(self._references[future], self._submitted[future])
 
     def close(self) -> None:
         self._shared = None

@@ -18,6 +18,8 @@ ray = import_ray()
 _LONGEST_WAIT_SECONDS = 600.0
 #: Even an idle cluster may take this long to grant what it has.
 _UNREMARKED_SECONDS = 2.0
+#: Cancelling a task while Ray is still sending it can fail a check in Ray's core, which ends the process.
+_SECONDS_BEFORE_CANCEL = 2.0
 
 
 def ready_among(references: Sequence[Any]) -> list[Any]:
@@ -27,6 +29,12 @@ def ready_among(references: Sequence[Any]) -> list[Any]:
         if ready and len(references) > 1:  # A look costs as much as there are references, so it takes all that it can.
             ready, _ = ray.wait(list(references), num_returns=len(references), timeout=0)
     return ready
+
+
+def abandon(reference: Any, submitted: float) -> None:
+    """Cancel a task that was `submitted` at that `time.monotonic`. One too young for that is left to run."""
+    if time.monotonic() > submitted + _SECONDS_BEFORE_CANCEL:
+        ray.cancel(reference)
 
 
 class WaitForRoom:
