@@ -137,7 +137,7 @@ def test_files_that_cannot_be_read(tmp_path):
         ("txt", TEXTS["bif"], r"End it with one of \.bif"),
         ("bif", TEXTS["bif"].encode("utf-16"), "not UTF-8"),
         ("bif", TEXTS["bif"].replace("a0", "é").encode("latin-1"), "line 2: .*not UTF-8"),
-        ("bif.gz", gzip.compress(TEXTS["bif"].encode())[:-9], "truncated"),
+        ("bif.gz", gzip.compress(TEXTS["bif"].encode(), mtime=0)[:-9], "truncated"),
     ]:
         with pytest.raises(rayjt.InputError, match=message):
             load_text(tmp_path, extension, data)

@@ -72,7 +72,7 @@ def test_a_name_is_not_a_pattern(write):
         CLEAN.replace("\n", "\n\n  \n"),
         CLEAN.rstrip(),
         '"id","smoke","xray"\n"1","yes",""\n"2","","no"\n"3","NA","01"\n',
-        gzip.compress(CLEAN.encode()),
+        gzip.compress(CLEAN.encode(), mtime=0),
     ],
 )
 def test_files_as_people_save_them(write, content):
@@ -106,7 +106,7 @@ def test_odd_but_clear_tables(write, content, expected):
         ("x\n1,5\n2,5\n", "line 2: this row of 2 numbers has no header"),
         (b"a,b\n1,2\n\xe9,3\n", "line 3: this is not UTF-8"),
         (CLEAN.encode("utf-16"), "line 1: this is not UTF-8"),
-        (gzip.compress(CLEAN.encode())[:-9], "Cannot read"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-9], "Cannot read"),
         (b"PAR1\x15\x04 cut short", "Cannot read"),
         (b"PK\x03\x04", "workbook"),
     ],
@@ -168,7 +168,7 @@ def test_a_mutated_body_gives_the_csv_modules_rows_or_an_error(write):
 def test_mutated_parquet_and_gzip_give_a_table_or_an_error(write):
     pq.write_table(pa.table(CELLS), sink := io.BytesIO())
     generator, refused = random.Random(0), 0
-    for data in [sink.getvalue(), gzip.compress(CLEAN.encode())] * 40:
+    for data in [sink.getvalue(), gzip.compress(CLEAN.encode(), mtime=0)] * 40:
         try:
             cells(write(mutated(data, generator, [b"\0", b"\xff", b"\x7f"])))
         except InputError:

@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 import rayjt
-from rayjt.plan.divide import partition
+from rayjt.plan.divide import trials
 from rayjt.runtime import backups, stragglers
 from rayjt.runtime.ray import gauges
 
@@ -116,7 +116,7 @@ def test_the_tasks_of_a_frozen_actor_go_to_other_nodes(three_nodes, model, expec
 
 def test_progress_moves_within_a_task(local_ray, monkeypatch):
     monkeypatch.setattr(gauges, "_SECONDS_BETWEEN_QUESTIONS", 0)
-    monkeypatch.setattr(partition, "_TASK_SECONDS", math.inf)
+    monkeypatch.setattr(trials, "_TASK_SECONDS", math.inf)
 
     def progress(stage, done, total):
         if stage == "calibrate" and 0.001 * total < done < 0.999 * total:
