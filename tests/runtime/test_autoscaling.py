@@ -10,7 +10,7 @@ from tests.clusters import AutoscalingCluster, wait_until
 
 
 def test_work_wakes_the_autoscaler_and_grows_into_the_nodes_that_it_asked_for(held_session, monkeypatch):
-    model = rayjt.load("example:grid-19")
+    model = rayjt.load("example:grid-22")
     expected = rayjt.Calibrator(model, ray="off").calibrate().log_evidence
     with contextlib.closing(AutoscalingCluster(most_nodes=4)) as cluster, contextlib.ExitStack() as on_exit:
         monkeypatch.setenv("RAY_AUTH_MODE", "token")
