@@ -61,7 +61,7 @@ class AnnotationBuilder:
 
     def _text(self, text: str) -> str:
         if not text.isprintable():
-            text, replaced = NOT_TEXT.subn("\ufffd", text.replace("\r\n", "\n").replace("\r", "\n"))
+            text, replaced = re.subn(NOT_TEXT, "\ufffd", text.replace("\r\n", "\n").replace("\r", "\n"))
             if replaced:
                 self.passed_over.add(_BAD_LETTERS)
         return text.strip()

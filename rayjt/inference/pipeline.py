@@ -31,9 +31,7 @@ from rayjt.plan.resources import Effort, Machines, Resources
 from rayjt.plan.search.stored import Stored
 from rayjt.report.text import format_size
 from rayjt.runtime.engine import Engine
-from rayjt.runtime.forests import run_forest
 from rayjt.runtime.result import Result
-from rayjt.runtime.signed import MOST_CANCELLATION
 from rayjt.runtime.workers import Workers
 
 Outcome = TypeVar("Outcome")
@@ -102,6 +100,9 @@ class Pipeline:
 
     def _attempt_forest(self, query: Query, findings: Findings, forest: Forest) -> Result | None:
         """Where even pairs of floats cancel too far, do without signed forms."""
+        from rayjt.runtime.forests import run_forest
+        from rayjt.runtime.signed import MOST_CANCELLATION
+
         result = run_forest(self.engine, forest, query)
         if result is None or result.error_bound == -math.inf:
             return result

@@ -14,7 +14,7 @@ from rayjt.report.text import one_line
 
 Pair = tuple[float, float]
 #: Control characters but for tabs and line breaks, and what is no character at all. XML cannot hold them.
-NOT_TEXT = re.compile("[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]")
+NOT_TEXT = "[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]"
 #: In pixels. Editors keep positions as 32-bit integers.
 FARTHEST = 1e9
 
@@ -87,7 +87,7 @@ class Annotations:
 
 
 def _text(given: Any, what: str) -> str:
-    if not isinstance(given, str) or NOT_TEXT.search(given):
+    if not isinstance(given, str) or re.search(NOT_TEXT, given):
         raise InputError(f"{what} must be text with no control character but tabs and line breaks: {given!r:.80}.")
     return str(given).strip()
 

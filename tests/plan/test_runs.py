@@ -86,6 +86,7 @@ def test_memory_adds_up_over_nodes():
 
 
 def test_a_blocked_job_gives_the_unblocked_answer(monkeypatch):
+    monkeypatch.setattr(partition, "_WORTH_RUNS", 0)
     model = rayjt.load("example:grid-18x24-seed4")
     with Calibrator(model, workers=2, ray="off") as calibrator:
         blocked, best = calibrator.calibrate(), calibrator.mpe()

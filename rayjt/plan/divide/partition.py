@@ -54,6 +54,8 @@ _MESSAGE_SHARE, _COPIED_MESSAGE_SHARE = 1 / 2, 1 / 4
 _MORE_SUBTREES, _TRIAL_SECONDS = 1.5, 0.01
 #: A trial of runs costs about this much for each subtree. Those trials may take this share of the job's time.
 _SUBTREE_SECONDS, _TRIALS_SHARE = 1.5e-3, 0.1
+#: A shorter job gains less from runs than it takes to plan them.
+_WORTH_RUNS = 0.1
 #: With the widest cut go those that have this share of its entries.
 _NEARLY_AS_WIDE = 0.7
 #: More cuts are given up after this many trials in a row that leave this share of the time.
@@ -111,11 +113,11 @@ def _choices_of_workers(uncut: Subtree, machines: Machines) -> list[Machines]:
 
 
 def _best_runs(hypergraph: Hypergraph, tree: Tree, machines: Machines, effort: Effort) -> list[Trial]:
-    """Stage 1. Gives the best trial, or none if no table is wide."""
+    """Stage 1. Gives the best trial, or none if no table is wide or the job is brief."""
     widest, trials = float(tree.entries.max()), list[Trial]()
     ways = min(useful_workers(_RUN_ENTRY_SECONDS * widest / 2, machines), machines.workers)
     block = max(min(costs.BLOCK_ENTRIES, widest / ways), _LEAST_BLOCK)
-    if block >= widest or tree.seconds > BEYOND_HOPE * effort.limit:
+    if block >= widest or not _WORTH_RUNS <= tree.seconds <= BEYOND_HOPE * effort.limit:
         return []
     tree, spent, before = centred(hypergraph, tree, bool(effort.factor)), 0.0, math.inf
     while block < widest:
