@@ -51,7 +51,7 @@ def run() -> Iterator[Figure]:
         with inputs.calibrator(rayjt.load("example:grid-30")) as warming:  # This one reaches every stage of the bounds.
             warming.mpe(seconds=0.3)
         grid = rayjt.load("example:grid-19")
-        with rayjt.Calibrator(grid, workers=1, ray="off", memory="8MB", order=grid.variables) as warming:
+        with rayjt.Calibrator(grid, workers=1, ray="off", memory="400MB", order=grid.variables) as warming:
             warming.mpe()  # This one runs a tree in slices.
         yield from _against_toulbar2(Path(folder))
         inputs.load_compiled_code()
