@@ -69,8 +69,8 @@ def _against_bdgraph() -> Iterator[Figure]:
             seconds, _, cap = _peer_time(rows, "bdgraph.mpl", "scale(rows)")
             pseudo[name] = Ratio("bdgraph.mpl", seconds, ours, cap)
             yield aside(pseudo[name].figure(f"{name}: against bdgraph.mpl"))
+    yield summary("A converged graph from small real tables with no gaps", pseudo, against="BDgraph's `bdgraph.mpl`")
     yield summary("A converged graph from real data", exact, against="BDgraph's `bdgraph`")
-    yield summary("the same, against `bdgraph.mpl`", pseudo)
 
 
 def _our_seconds(rows: np.ndarray, family: str) -> float:
