@@ -26,7 +26,7 @@ _ENTRY_COST = 3.0
 #: Temperatures are in bits of local cost. A run falls through this many of them, each with this many thresholds.
 _COLDEST, _TEMPERATURES, _DRAWS = 0.08, 32, 256
 #: The first temperature, for runs of over so many sweeps: a short one has no time to recover from much heat.
-_HOTTEST = ((1000, 0.9), (100, 0.5), (-1, 0.2))
+_HOTTEST = ((3000, 0.9), (1000, 0.65), (100, 0.5), (-1, 0.2))
 #: One long run in so many starts this much cooler, since heat only melts the tree of a dense model.
 _COOL_PERIOD, _COOLER = 4, 0.4
 #: How many more variables than the widest table a table may gain.
@@ -34,7 +34,9 @@ _HEADROOM = 8
 #: A run of up to this many sweeps is *brief*, and keeps its moves for where the cost is. A subtree stays as it is if
 #: each step shrinks a table or has no more than the first work. A step that is lighter than both the second work and
 #: the average moves in only one sweep of so many.
-_BRIEF_SWEEPS, _TRIVIAL_WORK, _LIGHT_WORK, _LIGHT_PERIOD = 1000, 16, 512, 4
+_BRIEF_SWEEPS, _TRIVIAL_WORK, _LIGHT_WORK, _LIGHT_PERIOD = 250, 16, 512, 4
+#: The tables of this many steps stay in the cache. A larger tree is taken so many at a time, for a *stride* of sweeps.
+_CACHED_SITES, _LONGEST_STRIDE, _FEWEST_STRIDES = 2048, 32, 16
 #: Two primes that scatter neighbouring seeds over 32 bits.
 _SEED_MULTIPLIER, _SEED_MODULUS = 2654435761, 4294967291
 
@@ -92,10 +94,9 @@ def _anneal(
     needed, present = np.zeros(len(sizes), np.int64), np.zeros(len(sizes), np.int64)
     fresh = np.zeros(2 * nodes.room, np.int64)
     sweeps, random, stamp = moves // count if count > 1 else 0, seed * _SEED_MULTIPLIER % _SEED_MODULUS + 1, 0
-    # One more round than there are sweeps, which only judges what the last has left.
-    for sweep in range(sweeps + 1):
-        if stop[0]:
-            break
+    stride = 1 if count <= _CACHED_SITES else min(sweeps // _FEWEST_STRIDES + 1, _LONGEST_STRIDE)
+    # The last round only judges what the one before has left.
+    for first in range(0, sweeps + stride, stride):
         cost = 0.0
         for node in sites[:count]:
             cost += fetch(nodes.work, node) + _ENTRY_COST * fetch(nodes.entries, node)
@@ -103,14 +104,17 @@ def _anneal(
             best = cost
             for node in sites[:count]:
                 best_left[node], best_right[node] = nodes.left[node], nodes.right[node]
-        row = sweep * _TEMPERATURES // (sweeps + 1) * _DRAWS
-        light = min(_LIGHT_WORK, cost / max(count, 1)) if is_brief and sweep % _LIGHT_PERIOD else 0.0
-        for node in sites[: count if sweep < sweeps else 0]:
-            if fetch(nodes.work, node) < light:
-                continue
-            random, stamp = _next_random(random), stamp + 1
-            tolerance = fetch(tolerances, row + (random >> 8) % _DRAWS)
-            _rotate(nodes, node, random, tolerance, sizes, needed, present, fresh, stamp)
+        if stop[0]:
+            break
+        for start in range(0, count, _CACHED_SITES):
+            for sweep in range(first, min(first + stride, sweeps)):
+                row = sweep * _TEMPERATURES // (sweeps + 1) * _DRAWS
+                light = min(_LIGHT_WORK, cost / count) if is_brief and sweep % _LIGHT_PERIOD else 0.0
+                for node in sites[start : min(start + _CACHED_SITES, count)]:
+                    if fetch(nodes.work, node) >= light:
+                        random, stamp = _next_random(random), stamp + 1
+                        tolerance = fetch(tolerances, row + (random >> 8) % _DRAWS)
+                        _rotate(nodes, node, random, tolerance, sizes, needed, present, fresh, stamp)
     return in_postorder(best_left, best_right, leaves, len(nodes.left) - 1)
 
 

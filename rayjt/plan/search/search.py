@@ -20,8 +20,8 @@ from rayjt.plan.search.tree import Tree, merges_by_order, sums_before_maximising
 
 #: A tree's time falls about as this power of its search, so their sum is least when the search takes this share of it.
 _SEARCH_SHARE = 0.4
-#: A longer tree needs so much fresh memory that its first run takes more than its modelled time. It gets this share.
-_LONG_SECONDS, _LONG_SHARE = 0.7, 0.6
+#: A longer tree runs in blocks, in about half its modelled time, and on several cores. It gets this share.
+_LONG_SECONDS, _LONG_SHARE = 0.7, 0.28
 #: A greedy restart gains less than annealing does in the same time, unless the tree is far too dear. So restarts take
 #: at most this share of the geometric mean of one and of the whole search.
 _RESTARTS, _RESTART_SHARE = 12, 0.12
