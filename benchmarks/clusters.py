@@ -56,7 +56,7 @@ def _divided(plan: Plan, workers: int, transfers: TransferCosts) -> tuple[float,
     """The predicted seconds, the work over the unsliced work, and the processor time that dividing took."""
     machines, started = Machines(tuple(w // CORES for w in range(workers)), MEMORY, transfers), time.process_time()
     subtrees, placed = partition(plan.reduced.hypergraph, plan.searched, machines, Effort(memory=MEMORY))
-    work = sum(subtree.slices * subtree.tree.work.sum() for subtree in subtrees) / plan.searched.work.sum()
+    work = sum(subtree.multiply_adds for subtree in subtrees) / plan.searched.work.sum()
     return placed.seconds, work, time.process_time() - started
 
 

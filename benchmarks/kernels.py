@@ -60,6 +60,8 @@ def _working_seconds(run: Run) -> float:
 
 
 def _counts(plan: Plan) -> tuple[float, float]:
+    if plan.inner:
+        return tuple(plan.subtrees[0].slices * count for count in _counts(plan.inner))
     work, moved = 0.0, 0.0
     for number, subtree in enumerate(plan.subtrees):
         program = plan.program(number, COMPLETE, ANY_METHOD)

@@ -28,7 +28,7 @@ from rayjt.plan.divide.subtrees import Subtree, whole
 from rayjt.plan.making import divide
 from rayjt.plan.plan import Plan
 from rayjt.plan.resources import Machines
-from rayjt.runtime.job import Job, subtree_jobs
+from rayjt.runtime.job import Job, parts_of
 from rayjt.runtime.ray.session import Session
 from rayjt.runtime.ray.transfers import measure_transfers
 from tests.clusters import LoopbackCluster
@@ -65,7 +65,7 @@ def run() -> Iterator[Figure]:
     true = {name: _divided(name) for name in MODELS}
     cases = {SHORT: _short(), **{name: case.stretched() for name, case in true.items()}, TRUE_PACE: true[MODELS[0]]}
     # All is made ready first, since idle actors are given back after a few seconds.
-    parts, ratios = {name: subtree_jobs(*case) for name, case in cases.items()}, {}
+    parts, ratios = {name: parts_of(*case) for name, case in cases.items()}, {}
     cluster = LoopbackCluster(NODES, jobs=False, environment={}, cores=CORES, memory="16GB", object_store="1GB")
     with cluster.joined() as session:
         sleep_through(session, cases[SHORT].plan, parts[SHORT])
@@ -105,6 +105,9 @@ def _references(plan: Plan) -> int:
 
 
 def _lasting(subtree: Subtree, seconds: float) -> Subtree:
+    if inner := subtree.inner:
+        slowed = inner.schedule._replace(seconds=inner.schedule.seconds * seconds / subtree.tree.seconds)
+        subtree = subtree._replace(inner=inner._replace(schedule=slowed))
     return subtree._replace(tree=subtree.tree._replace(seconds=seconds))
 
 

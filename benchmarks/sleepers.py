@@ -11,7 +11,7 @@ import numpy as np
 from rayjt.plan.divide.routes import most_blocks
 from rayjt.plan.divide.tasks import COLLECT, Task
 from rayjt.plan.plan import Plan
-from rayjt.runtime.job import Edge, Partial, SubtreeJob
+from rayjt.runtime.job import Edge, NestedJob, Part, Partial, SubtreeJob
 from rayjt.runtime.messages import Piece
 from rayjt.runtime.ray import actors
 from rayjt.runtime.ray.session import Session
@@ -30,7 +30,7 @@ class Run(NamedTuple):
     driver_seconds: float
 
 
-def sleep_through(session: Session, plan: Plan, parts: Sequence[SubtreeJob]) -> Run:
+def sleep_through(session: Session, plan: Plan, parts: Sequence[Part]) -> Run:
     """Run a plan's schedule through the scheduler and Ray's backend. Starting the actors is not timed."""
     overhead = plan.machines.transfers.task_seconds
     tasks = [task._replace(seconds=task.seconds - overhead) for task in plan.schedule.tasks]
@@ -42,7 +42,10 @@ def sleep_through(session: Session, plan: Plan, parts: Sequence[SubtreeJob]) -> 
 
 
 class SleepingHost:
-    def run(self, part: SubtreeJob, task: Task, inputs: Sequence[Message], tick: Tick) -> tuple[Partial, list[Message]]:
+    def run(self, part: Part, task: Task, inputs: Sequence[Message], tick: Tick) -> tuple[Partial, list[Message]]:
+        if isinstance(part, NestedJob):
+            time.sleep(task.seconds)
+            return Partial(0.0, -math.inf, False, np.zeros(part.inner.graph.belief_count)), []
         until = time.perf_counter() + task.seconds
         edges = [part.output] if task.phase == COLLECT else part.inputs
         parcels = [

@@ -75,6 +75,9 @@ _WORTH_REDUCING, _LEAST_REDUCED_SECONDS = 10, 0.03
 SPILLED_BYTE_SECONDS = 5e-9
 #: Writing a byte to a checkpoint, the share of a job's time that may go to that, and the work that a kill may lose.
 SAVED_BYTE_SECONDS, SAVING_SHARE, LOST_SECONDS = 2e-9, 0.03, 30.0
+#: A task of a job with a checkpoint may take this long, or this share of the job. Both leave room for a machine that
+#: is slower than the model.
+SAVED_TASK_SECONDS, SAVED_TASK_SHARE = 5.0, 1 / 50
 #: Longer work must be able to show progress, and to be interrupted.
 UNWATCHED_SECONDS = 0.3
 

@@ -7,9 +7,11 @@ import numpy as np
 from rayjt.forking import lazy
 from rayjt.kernel.program import Program
 from rayjt.plan.costs import LEAST_WIDE
+from rayjt.plan.divide.nesting import lone_worker
 from rayjt.plan.divide.schedule import schedule
 from rayjt.plan.divide.subtrees import Subtree, join, sent_bytes, whole
 from rayjt.plan.divide.tasks import Schedule
+from rayjt.plan.hypergraph import cut
 from rayjt.plan.lower.inward import inward
 from rayjt.plan.lower.lanes import put_lanes_last
 from rayjt.plan.lower.layout import ONLY_INDEXED, Ties, lay_out
@@ -66,7 +68,7 @@ class Plan:
     @lazy
     def multiply_adds(self) -> float:
         """Those of one collect pass, over every slice."""
-        return float(sum(subtree.slices * subtree.tree.work.sum() for subtree in self.subtrees))
+        return sum(subtree.multiply_adds for subtree in self.subtrees)
 
     @lazy
     def subtree_models(self) -> list[SubtreeModel]:
@@ -75,6 +77,16 @@ class Plan:
         if not others and len(only.names) == len(self.reduced.given) and (only.sources[1:] > only.sources[:-1]).all():
             return [whole_model(self.reduced, only)]
         return subtree_models(self.reduced, self.subtrees, self.owners[: len(self.tree.merges) + 1])
+
+    @lazy
+    def inner(self) -> "Plan | None":
+        """The plan of each slice, if the division is nested. To it, the sliced variables are like observed ones."""
+        uncut, reduced = self.subtrees[0], self.reduced
+        if uncut.inner is None:
+            return None
+        reduced = reduced._replace(given=reduced.given | ~uncut.free, hypergraph=cut(reduced.hypergraph, uncut.free))
+        subtrees, placed, memory = uncut.inner
+        return Plan(reduced, uncut.tree, lone_worker(memory), subtrees, placed)
 
     @lazy
     def sent_bytes(self) -> float:

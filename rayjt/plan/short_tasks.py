@@ -11,16 +11,15 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from rayjt.model.errors import TooLarge
-from rayjt.plan.costs import MESSAGE_ENTRY_SECONDS
+from rayjt.plan import costs
+from rayjt.plan.divide.nesting import with_inner_division
 from rayjt.plan.divide.schedule import schedule
 from rayjt.plan.divide.slicing import candidates, resliced, slice_seconds
 from rayjt.plan.divide.subtrees import Subtree, centred, narrow_cuts, split
 from rayjt.plan.plan import Plan
 from rayjt.plan.saved_plan import redivided
 
-#: A task may take this long, or this share of the job. Both leave room for a machine that is slower than the model.
-LONGEST_TASK_SECONDS, _LONGEST_SHARE = 5.0, 1 / 50
-#: A leg takes between these multiples of that, and if it can, spends at most this share on adding up messages.
+#: A leg takes between these multiples of the longest task, and if it can, at most this share goes on adding messages.
 _LEG_SHARES, _ADDING_SHARE = (0.2, 3), 0.01
 #: Each try has this many times the cuts of the one before, up to this many times those that an even division needs.
 _MORE_CUTS, _MOST_CUTS = 2, 8
@@ -40,12 +39,12 @@ def short_tasks(plan: Plan, slowdown: float) -> tuple[Plan, list[int]]:
 
 def _divisions(plan: Plan, slowdown: float) -> Iterator[tuple[list[Subtree], list[int]]]:
     """Those that differ from the plan's, best first. Legs hold copies of messages, so the widest give theirs up."""
-    longest = max(LONGEST_TASK_SECONDS / slowdown, _LONGEST_SHARE * plan.seconds)
+    longest = max(costs.SAVED_TASK_SECONDS / slowdown, costs.SAVED_TASK_SHARE * plan.seconds)
     subtrees = plan.subtrees
     if max(map(slice_seconds, subtrees)) > longest:
         choices = [[_sliced(subtree, longest) for subtree in cut] for cut in [subtrees, *_cuttings(plan, longest)]]
         subtrees = min(choices, key=lambda choice: schedule(choice, plan.machines).price(plan.machines))
-    legs = np.array([_legs(subtree, _LONGEST_SHARE * plan.seconds, slowdown) for subtree in subtrees])
+    legs = np.array([_legs(subtree, costs.SAVED_TASK_SHARE * plan.seconds, slowdown) for subtree in subtrees])
     while legs.max() > 1:
         yield subtrees, legs.tolist()
         entries = np.array(list(map(_whole_message_entries, subtrees)))
@@ -63,14 +62,15 @@ def _whole_message_entries(subtree: Subtree) -> float:
 def _legs(subtree: Subtree, least_seconds: float, slowdown: float) -> int:
     """Each leg adds up the shard's messages anew, so legs with large messages are longer."""
     entries = _whole_message_entries(subtree)
-    shortest, longest = (share * LONGEST_TASK_SECONDS / slowdown for share in _LEG_SHARES)
-    seconds = max(min(MESSAGE_ENTRY_SECONDS * entries / _ADDING_SHARE, longest), shortest, least_seconds)
+    shortest, longest = (share * costs.SAVED_TASK_SECONDS / slowdown for share in _LEG_SHARES)
+    seconds = max(min(costs.MESSAGE_ENTRY_SECONDS * entries / _ADDING_SHARE, longest), shortest, least_seconds)
     slices = subtree.slices // subtree.shards
     return min(slices, math.ceil(slices * slice_seconds(subtree) / seconds))
 
 
 def _sliced(subtree: Subtree, longest: float) -> Subtree:
     """Add the slices that repeat least work for what they gain, until one is short enough."""
+    inner = subtree.inner
     while slice_seconds(subtree) > longest:
         variables, work, _ = candidates(subtree)
         gain = np.log(subtree.hypergraph.sizes[variables] / work)
@@ -78,6 +78,7 @@ def _sliced(subtree: Subtree, longest: float) -> Subtree:
             break
         choice = int(variables[useful[np.argmin(np.log(work[useful]) / gain[useful])]])
         subtree = resliced(subtree, (*subtree.sliced, choice))
+        subtree = with_inner_division(subtree, inner.memory) if inner else subtree
     return subtree
 
 

@@ -1,7 +1,8 @@
 """A division as plain records, for a checkpoint or an `.rjt` file.
 
 Compiled code checks no index, and a file may hold anything. So a record has only what was chosen: a subtree's leaves,
-merges, sliced variables and shards, and the order of its message's axes. All else is worked out from the hypergraph.
+merges, sliced variables and shards, the order of its message's axes, and any inner division. All else is worked out
+from the hypergraph.
 """
 
 import math
@@ -13,9 +14,10 @@ import numpy as np
 from rayjt import jit
 from rayjt.model.errors import InputError
 from rayjt.model.lists import starts_of
+from rayjt.plan.divide.nesting import rescheduled
 from rayjt.plan.divide.slicing import resliced
-from rayjt.plan.divide.subtrees import Subtree, whole
-from rayjt.plan.hypergraph import NO_VARIABLES, Hypergraph
+from rayjt.plan.divide.subtrees import InnerDivision, Subtree, whole
+from rayjt.plan.hypergraph import NO_VARIABLES, Hypergraph, cut
 from rayjt.plan.search.stored import is_permutation, is_tree
 from rayjt.plan.search.tree import Tree, tree_of
 
@@ -31,6 +33,7 @@ def subtree_records(subtrees: Sequence[Subtree]) -> list[dict[str, Any]]:
             "merges": subtree.tree.merges,
             "sliced": list(subtree.sliced),
             "shards": subtree.shards,
+            "inner": subtree.inner and _inner_record(subtree.inner),
         }
         for subtree in subtrees
     ]
@@ -39,7 +42,8 @@ def subtree_records(subtrees: Sequence[Subtree]) -> list[dict[str, Any]]:
 def subtrees_from(records: Sequence[dict[str, Any]], hypergraph: Hypergraph) -> list[Subtree]:
     """Raises `InputError` unless the records are exactly a division of this hypergraph."""
     try:
-        return [_in_shards(*own) for own in zip(_unsliced(records, hypergraph), records)]
+        subtrees = _sliced(records, hypergraph)
+        return [_nested(subtrees, inner)] if (inner := records[0].get("inner")) else subtrees
     except (LookupError, TypeError, ValueError):
         raise _damaged() from None
 
@@ -49,6 +53,20 @@ def checked_tree(hypergraph: Hypergraph, merges: np.ndarray, kept: np.ndarray = 
     jit.expect(math.inf)
     _require(is_tree(merges, len(hypergraph.anchors)))
     return tree_of(hypergraph, merges, kept)
+
+
+def _inner_record(inner: InnerDivision) -> dict[str, Any]:
+    return {"subtrees": subtree_records(inner.subtrees), "memory": float(inner.memory)}
+
+
+def _sliced(records: Sequence[dict[str, Any]], hypergraph: Hypergraph) -> list[Subtree]:
+    return [_in_shards(*own) for own in zip(_unsliced(records, hypergraph), records)]
+
+
+def _nested(subtrees: Sequence[Subtree], record: dict[str, Any]) -> Subtree:
+    (uncut,), memory = subtrees, float(record["memory"])
+    _require(np.array_equal(uncut.sources, np.arange(len(uncut.sources))) and 0 < memory < math.inf)
+    return uncut._replace(inner=rescheduled(_sliced(record["subtrees"], cut(uncut.hypergraph, uncut.free)), memory))
 
 
 def _unsliced(records: Sequence[dict[str, Any]], hypergraph: Hypergraph) -> list[Subtree]:

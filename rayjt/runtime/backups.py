@@ -7,8 +7,7 @@ back to the start of the job.
 import time
 from collections.abc import Callable, Collection, Sequence
 
-from rayjt.plan.divide.routes import Output
-from rayjt.plan.divide.tasks import Task
+from rayjt.plan.divide.tasks import Output, Task
 from rayjt.runtime.machine import usable_memory
 from rayjt.runtime.shard import Message
 from rayjt.runtime.totals import Totals

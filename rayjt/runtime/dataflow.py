@@ -3,8 +3,7 @@
 from collections.abc import Callable, Container, Iterable, Sequence
 from typing import Any
 
-from rayjt.plan.divide.routes import Output
-from rayjt.plan.divide.tasks import Task
+from rayjt.plan.divide.tasks import Output, Task
 
 
 class Dataflow:

@@ -120,7 +120,7 @@ def _predicted_seconds(plan: Plan, query: Query, semiring: Semiring) -> float:
     if query.goal is not Goal.DRAWS:
         return seconds
     # Draws need no pass back, but a subtree below the top may go forward twice.
-    seconds *= min(len(plan.subtrees), 2) / costs.PASSES
+    seconds *= min(len((plan.inner or plan).subtrees), 2) / costs.PASSES
     for subtree in plan.subtrees:
         # Every slice of a shard bids for every case, and the n-th wins about one case in n from those before it.
         slices = subtree.slices / subtree.shards

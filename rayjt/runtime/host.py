@@ -14,9 +14,10 @@ from rayjt.kernel.semiring import MAX_SUM
 from rayjt.plan.costs import ENTRY_BYTES
 from rayjt.plan.divide.tasks import COLLECT, Task
 from rayjt.runtime.buffers import Buffers
-from rayjt.runtime.job import Partial, SubtreeJob, winners
+from rayjt.runtime.job import NestedJob, Part, Partial, SubtreeJob, winners
 from rayjt.runtime.machine import one_blas_thread
 from rayjt.runtime.messages import merged
+from rayjt.runtime.nested import NestedShard
 from rayjt.runtime.shard import Message, Shard, Tick
 
 
@@ -28,8 +29,10 @@ class Host:
         #: Forward passes that wait for their distribute task, and whether they clamped.
         self._kept: dict[tuple[int, int], tuple[Workspace, bool]] = {}
 
-    def run(self, part: SubtreeJob, task: Task, inputs: Sequence[Message], tick: Tick) -> tuple[Partial, list[Message]]:
+    def run(self, part: Part, task: Task, inputs: Sequence[Message], tick: Tick) -> tuple[Partial, list[Message]]:
         """Run a task on its messages, which are in the order of `task.inputs`. Returns its outcome and its messages."""
+        if isinstance(part, NestedJob):
+            return NestedShard(part, task, self.run, tick).run(), []
         own = len(inputs) - task.carried
         if task.slices:
             partial, messages = self._run_slices(part, task, inputs[:own], tick)

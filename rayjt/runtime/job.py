@@ -1,7 +1,7 @@
 """What hosts are given, and what they give back."""
 
-import itertools
 import math
+import os
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -28,7 +28,6 @@ _REACH = {
     Goal.MESSAGES: EVERY_MESSAGE,
     Goal.DERIVATIVES: EVERY_LEAF,
 }
-_serials = itertools.count()
 
 
 class Job(NamedTuple):
@@ -92,6 +91,33 @@ class SubtreeJob(NamedTuple):
         return [self.own[variable] for variable in variables]
 
 
+class NestedJob(NamedTuple):
+    """All that a host needs to run the slices of a nested division, each of which is a job on the `inner` plan."""
+
+    serial: int
+    job: Job
+    sliced: dict[int, int]
+    inner: Plan
+    parts: list[SubtreeJob]
+
+
+#: What a host is given for one subtree of a plan.
+Part = SubtreeJob | NestedJob
+
+
+def new_serial() -> int:
+    """Hosts number inner jobs for themselves, so no counter would serve."""
+    return int.from_bytes(os.urandom(8), "little")
+
+
+def parts_of(plan: Plan, job: Job, tables: Tables) -> Sequence[Part]:
+    spare_bytes = hosts_spare_bytes(plan) / plan.machines.workers_per_node
+    if plan.inner is None:
+        return _subtree_jobs(plan, job, tables, spare_bytes)
+    parts = _subtree_jobs(plan.inner, job, tables, spare_bytes)
+    return [NestedJob(new_serial(), job, plan.subtrees[0].sliced_sizes, plan.inner, parts)]
+
+
 def schedule_of(plan: Plan, job: Job) -> Schedule:
     return plan.schedule.for_draws() if job.cases else plan.schedule
 
@@ -101,8 +127,8 @@ def hosts_spare_bytes(plan: Plan) -> float:
     return min(plan.machines.memory - plan.peak_bytes, 2 * plan.peak_bytes)
 
 
-def subtree_jobs(plan: Plan, job: Job, tables: Tables) -> list[SubtreeJob]:
-    serial = next(_serials)
+def _subtree_jobs(plan: Plan, job: Job, tables: Tables, spare_bytes: float) -> list[SubtreeJob]:
+    serial = new_serial()
     methods = ANY_METHOD if job.semiring is SUM_PRODUCT else NO_MATRIX
     programs = [plan.program(number, _REACH[job.goal], methods) for number in range(len(plan.subtrees))]
     inputs: list[list[Edge]] = [[] for _ in programs]
@@ -116,7 +142,7 @@ def subtree_jobs(plan: Plan, job: Job, tables: Tables) -> list[SubtreeJob]:
             inputs[parent].append(Edge(variables, leaf, above, below_order, is_maximum))
             outputs[child] = Edge(variables, root, below, above_order, is_maximum)
     return [
-        _subtree_job(serial, plan, number, job, tables, *own)
+        _subtree_job(serial, plan, number, job, tables, spare_bytes, *own)
         for number, own in enumerate(zip(programs, inputs, outputs))
     ]
 
@@ -133,6 +159,7 @@ def _subtree_job(
     number: int,
     job: Job,
     tables: Tables,
+    spare_bytes: float,
     program: Program,
     inputs: list[Edge],
     output: Edge | None,
@@ -162,7 +189,7 @@ def _subtree_job(
         job.goal is Goal.BEST and (bool(subtree.tree.maximises[-1]) or not plan.graph.sums_first),
         exported,
         subtree.slices / subtree.shards * (subtree.tree.seconds + STEP_SECONDS * job.cases * len(program.steps)),
-        hosts_spare_bytes(plan) / plan.machines.workers_per_node,
+        spare_bytes,
     )
 
 

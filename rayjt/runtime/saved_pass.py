@@ -19,7 +19,7 @@ import numpy as np
 from rayjt.kernel.semiring import LOG_SUM, SUM_PRODUCT
 from rayjt.kernel.tables import Potentials
 from rayjt.plan.costs import LOG_SLOWDOWN, SAVING_SHARE
-from rayjt.plan.divide.routes import Output
+from rayjt.plan.divide.tasks import Output
 from rayjt.plan.journal import Journal, digest
 from rayjt.plan.plan import Plan
 from rayjt.plan.query import Goal

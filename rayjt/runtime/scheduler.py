@@ -7,12 +7,11 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, Protocol
 
-from rayjt.plan.divide.routes import Output
-from rayjt.plan.divide.tasks import COLLECT, DISTRIBUTE, Schedule, Task
+from rayjt.plan.divide.tasks import COLLECT, DISTRIBUTE, Output, Schedule, Task
 from rayjt.report.trace import Span
 from rayjt.runtime.backups import Backup
 from rayjt.runtime.dataflow import Dataflow
-from rayjt.runtime.job import Partial, SubtreeJob
+from rayjt.runtime.job import Part, Partial
 from rayjt.runtime.losses import Losses
 from rayjt.runtime.shard import Message
 from rayjt.runtime.stragglers import Stragglers
@@ -55,7 +54,7 @@ class Backend(Protocol):
     def room_for_copies(self) -> float:
         """The bytes of messages that the driver may hold: none, if they all lie on its own machine anyway."""
 
-    def begin(self, nodes: Sequence[int], parts: Sequence[SubtreeJob]) -> None:
+    def begin(self, nodes: Sequence[int], parts: Sequence[Part]) -> None:
         """Get ready for a job, with an actor on each of `nodes`."""
 
     def grow(self, most: int) -> range:
@@ -103,7 +102,7 @@ class Scheduler:
         self,
         backend: Backend,
         schedule: Schedule,
-        parts: Sequence[SubtreeJob],
+        parts: Sequence[Part],
         progress: Callable[[str, float, float], None] | None = None,
         checkpoint: Backup | None = None,
     ) -> None:

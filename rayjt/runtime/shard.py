@@ -1,7 +1,7 @@
 """One task under way: a subtree's program, run for each slice of a shard."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import numpy as np
 
@@ -28,6 +28,11 @@ Tick = Callable[[float], None]
 #: The multiply-adds between ticks: a tenth of a second at most.
 _STRETCH = 2e8
 _NO_BELIEFS = np.empty(0)
+
+
+def joined(inputs: Iterable[Iterable[Message]]) -> list[Message]:
+    """Each of a task's messages, from its parcels."""
+    return [[piece for parcel in parcels for piece in parcel] for parcels in inputs]  # type: ignore[misc]
 
 
 class Shard:

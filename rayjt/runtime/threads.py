@@ -8,9 +8,9 @@ from typing import Any
 from rayjt import jit
 from rayjt.plan.divide.tasks import Task
 from rayjt.runtime.host import Host
-from rayjt.runtime.job import SubtreeJob
+from rayjt.runtime.job import Part
 from rayjt.runtime.scheduler import WAIT_SECONDS, Done, Lost
-from rayjt.runtime.shard import Message
+from rayjt.runtime.shard import Message, joined
 
 
 class ThreadBackend:
@@ -20,11 +20,11 @@ class ThreadBackend:
     def __init__(self, workers: int) -> None:
         self._threads = ThreadPoolExecutor(workers, "rayjt")
         self._hosts: list[Host] = []
-        self._parts: Sequence[SubtreeJob] = ()
+        self._parts: Sequence[Part] = ()
         self._running: set[Future[Done]] = set()
         self._shares: dict[int, float] = {}
 
-    def begin(self, nodes: Sequence[int], parts: Sequence[SubtreeJob]) -> None:
+    def begin(self, nodes: Sequence[int], parts: Sequence[Part]) -> None:
         self._hosts = self._hosts[: len(nodes)] + [Host() for _ in nodes[len(self._hosts) :]]
         self._parts = parts
 
@@ -67,13 +67,12 @@ class ThreadBackend:
         self._threads.shutdown()
         self._hosts = []
 
-    def _run(self, parts: Sequence[SubtreeJob], actor: int, task: Task, inputs: list[list[Any]]) -> Done:
+    def _run(self, parts: Sequence[Part], actor: int, task: Task, inputs: list[list[Any]]) -> Done:
         def tick(share: float) -> None:
             if self._parts is not parts:
                 raise CancelledError
             self._shares[actor] = share
 
         started = jit.work_clock()
-        joined = [[piece for message in shards for piece in message] for shards in inputs]
-        partial, messages = self._hosts[actor].run(parts[task.subtree], task, joined, tick)
+        partial, messages = self._hosts[actor].run(parts[task.subtree], task, joined(inputs), tick)
         return Done(actor, partial, messages, jit.work_clock() - started, "local", os.getpid())

@@ -3,6 +3,8 @@
 import math
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from rayjt.plan.divide.tasks import DISTRIBUTE, Task
 from rayjt.plan.plan import Plan
 from rayjt.plan.query import Goal
@@ -44,7 +46,19 @@ class Totals:
             stop, partial = own.early.pop(own.stop)
             own = self.sums[task.subtree] = Sum(stop, combine(own.partial, partial, self._maximise), own.early)
 
-    def result(self, plan: Plan, job: Job, history: History) -> Result:
+    @property
+    def log_total(self) -> float:
+        """That of the top subtree, which is the whole job's."""
+        top = self.sums[-1].partial
+        assert top
+        return top.total
+
+    def outcome(self, plan: Plan, job: Job) -> tuple[np.ndarray, Partial]:
+        """The whole job's values, and the rest of its outcome."""
         partials = [own.partial for own in self.sums if own.partial]
         error_bound = max(partial.error_bound for partial in partials) if self.clamped else -math.inf
-        return Result(partials[-1].total, gathered(plan, job, partials), error_bound, plan, history)
+        return gathered(plan, job, partials), Partial(self.log_total, error_bound, self.clamped)
+
+    def result(self, plan: Plan, job: Job, history: History) -> Result:
+        values, partial = self.outcome(plan, job)
+        return Result(partial.total, values, partial.error_bound, plan, history)

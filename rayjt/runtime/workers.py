@@ -14,7 +14,7 @@ from rayjt.plan.divide.tasks import Schedule
 from rayjt.plan.plan import Plan
 from rayjt.plan.resources import Machines
 from rayjt.report.trace import Span
-from rayjt.runtime.job import Job, schedule_of, subtree_jobs
+from rayjt.runtime.job import Job, parts_of, schedule_of
 from rayjt.runtime.machine import SAFE_SHARE, free_memory, object_store_bytes, usable_memory
 from rayjt.runtime.ray.session import Session, choose_target, cores_at_hand, open_session, running_ray
 from rayjt.runtime.result import History, Result
@@ -100,7 +100,7 @@ class Workers:
         from rayjt.runtime.scheduler import Scheduler
 
         with self._lock.here():
-            scheduler = Scheduler(self._backend_for(plan), opening, subtree_jobs(plan, job, tables))
+            scheduler = Scheduler(self._backend_for(plan), opening, parts_of(plan, job, tables))
             scheduler.run()
         return scheduler.timeline
 
@@ -242,6 +242,6 @@ def _run(
 ) -> Result:
     from rayjt.runtime.scheduler import Scheduler
 
-    scheduler = Scheduler(backend, schedule_of(plan, job), subtree_jobs(plan, job, tables), progress, checkpoint)
+    scheduler = Scheduler(backend, schedule_of(plan, job), parts_of(plan, job, tables), progress, checkpoint)
     totals = scheduler.run()
     return totals.result(plan, job, History(backend.name, scheduler.timeline, scheduler.restarts))

@@ -18,7 +18,7 @@ import rayjt
 from rayjt import Calibrator
 from rayjt.cli import main
 from rayjt.formats.store import write_record
-from rayjt.plan import saved_plan, short_tasks
+from rayjt.plan import costs, saved_plan, short_tasks
 from rayjt.plan.divide import slicing
 from rayjt.plan.search import saved_rounds, search
 from rayjt.runtime import forests, saved_pass
@@ -164,7 +164,7 @@ def test_one_long_program_is_divided_so_that_it_can_be_saved(name, tasks, path, 
     monkeypatch.setattr("rayjt.plan.costs.UNWATCHED_SECONDS", 0)
     expected = Calibrator(model, workers=1, effort=0).calibrate()
     plan = expected._result.plan
-    monkeypatch.setattr(short_tasks, "LONGEST_TASK_SECONDS", plan.seconds / 24)
+    monkeypatch.setattr(costs, "SAVED_TASK_SECONDS", plan.seconds / 24)
     posterior, turns = in_stages(lambda c: c.calibrate(checkpoint=path), model, tasks, 3, workers=(1,), effort=0)
     assert_same(posterior.log_evidence, posterior.marginals.values(), expected)
     assert turns > 1 and max(task.seconds for task in posterior._result.plan.schedule.tasks) < plan.seconds / 6

@@ -1,7 +1,9 @@
 """Runs of wide steps, their blocks, and the routes of their messages between nodes."""
 
+import contextlib
 import tracemalloc
 from collections import Counter
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -30,6 +32,15 @@ def searched(name, effort=0.2):
     plan = Calibrator(rayjt.load(f"example:{name}"), workers=1, effort=effort).plan()._plan
     plan = plan.members[0].plan if hasattr(plan, "members") else plan
     return plan.reduced.hypergraph, plan.searched
+
+
+@contextlib.contextmanager
+def empty_checkpoint():
+    before = current_journal.set(mock.Mock(**{"get.return_value": None, "names.return_value": []}))
+    try:
+        yield
+    finally:
+        current_journal.reset(before)
 
 
 @pytest.fixture(scope="module")
@@ -129,12 +140,9 @@ def test_a_long_job_with_a_checkpoint_sends_no_more_than_can_be_saved_unless_tha
     square = searched("grid-23", effort=0.1)
     plain_square, plain_strip = divided(square), divided(strip)
     monkeypatch.setattr(costs, "LOST_SECONDS", 0.0)
-    before = current_journal.set(object())
-    try:
+    with empty_checkpoint():
         assert plain_square.outruns_checkpoint() and not divided(square).outruns_checkpoint()
         assert divided(strip).schedule.seconds < 3 * plain_strip.schedule.seconds
-    finally:
-        current_journal.reset(before)
 
 
 def test_smaller_shards_need_less_room_for_the_copies_of_their_messages(strip):

@@ -1,13 +1,15 @@
 """Dividing a tree among workers and within a memory budget: by slices, by subtrees, or by both.
 
-Three kinds of division compete, and the quickest that fits wins:
+Four kinds of division compete, and the quickest that fits wins:
 
 1. *Around runs* of wide steps. That repeats nothing, but needs memory for wide messages.
-2. *Uncut*, in slices. That suits a job whose work lies in one clique, and needs no messages at all.
-3. *At narrow messages*, with slices in each subtree.
+2. *Nested*: a few slices, each divided around its own runs. That repeats a little, in a fraction of the memory.
+3. *Uncut*, in slices. That suits a job whose work lies in one clique, and needs no messages at all.
+4. *At narrow messages*, with slices in each subtree.
 
-Each is first tried with greedy slices, which is cheap, and the best of each kind again with annealing. The contest ends
-early once a division is nearly as quick as the workers allow, or trials have cost a good share of its time.
+A nested division is annealed at once. The others are first tried with greedy slices, which is cheap, and the best of
+each kind again with annealing. The contest ends early once a division is nearly as quick as the workers allow, or
+trials have cost a good share of its time.
 """
 
 import functools
@@ -16,6 +18,7 @@ import math
 from rayjt.model.errors import TooLarge
 from rayjt.plan import costs
 from rayjt.plan.divide.cuttings import Cutting, NarrowCuts, around_runs
+from rayjt.plan.divide.nesting import LEAST_SHARE, nested_trials
 from rayjt.plan.divide.slicing import longest_lifetime, working_bytes
 from rayjt.plan.divide.subtrees import centred, whole
 from rayjt.plan.divide.trials import Candidate, Partition, Trial, by_merit, neighbours, try_out
@@ -33,6 +36,8 @@ _RUNS_SHARE, _TRIALS_SHARE = 0.25, 0.4
 #: Slices of the uncut tree may beat good runs if some variable lives for the first share of its time. If none lives
 #: for the second, they repeat so much that they are a last resort.
 _LONG_LIFETIME, _SHORT_LIFETIME = 0.8, 0.1
+#: A nested division seldom takes less than this many times what its blocks would with nothing repeated.
+_NESTED_OVERHEAD = 1.5
 #: A shorter job gains less from runs than it takes to plan them.
 _WORTH_RUNS = 0.1
 #: Blocks have at least this many entries, however many workers share them. Each trial has this many times more.
@@ -69,12 +74,16 @@ class _Contest:
     def __init__(self, hypergraph: Hypergraph, tree: Tree, machines: Machines, effort: Effort) -> None:
         self.hypergraph, self.tree, self.machines, self.effort = hypergraph, tree, machines, effort
         self.uncut, self.ideal = Cutting([whole(hypergraph, tree)], tree.rank), tree.seconds / machines.workers
-        self.trials: list[Trial] = []
-        #: The modelled time of the greedy trials so far that have fitted.
+        self.lifetime, self.trials = longest_lifetime(self.uncut.subtrees[0]), list[Trial]()
+        #: The modelled time of the greedy trials, from the first that has fitted on.
         self.spent = 0.0
 
     def winner(self) -> Trial:
-        runs, lifetime = self._around_runs(), longest_lifetime(self.uncut.subtrees[0])
+        lifetime, is_far_off = self.lifetime, is_beyond_hope(self.tree, self.effort)
+        # The likelier winner comes first, and leaves the other less time. Only threads share wide messages for nothing.
+        runs = self._around_runs() if self.machines.transfers.is_in_process else None
+        self._nest(self._light_effort if is_far_off else self.effort)
+        runs = self._around_runs() if runs is None else runs
         if self._is_decided() and lifetime < _LONG_LIFETIME:
             return self.best
         choices = self._choices_of_workers()
@@ -85,7 +94,9 @@ class _Contest:
             finalists += self._at_narrow_messages(choices, 1 / lifetime if has_runs and lifetime else 2)
             if all(trial.price == math.inf for trial in finalists) and lifetime <= _SHORT_LIFETIME:
                 finalists += self._uncut(choices, may_shrink=True)
-            if not self._looks_hopeless(lifetime) or self._shows_promise():
+            if not (is_far_off or self._slices_multiply()) or self._shows_promise():
+                if is_far_off:
+                    self._nest(self.effort)
                 self._anneal(finalists)
         return self.best
 
@@ -101,7 +112,7 @@ class _Contest:
 
     def _try(self, candidate: Candidate) -> Trial:
         self.trials.append(trial := try_out(candidate, self.effort.without_annealing()))
-        self.spent += trial.planning_seconds if trial.price < math.inf else 0.0
+        self.spent += trial.planning_seconds if self.best.price < math.inf else 0.0
         return trial
 
     def _with_best_workers(self, trial: Trial) -> Trial:
@@ -127,8 +138,13 @@ class _Contest:
         return working_bytes(self.uncut.subtrees[0])
 
     def _uncut(self, choices: list[Machines], may_shrink: bool) -> list[Trial]:
+        """Slices that were annealed for a nested division are a far better start than none."""
+        cutting = self.uncut
+        if nested := [trial for trial in self.trials if trial.result.subtrees[0].inner]:
+            (subtree,) = min(nested, key=by_merit).result.subtrees
+            cutting = cutting._replace(subtrees=[subtree._replace(inner=None)])
         possible = [machines for machines in choices if may_shrink or self._fits_uncut(machines)]
-        return [self._try(Candidate(self.uncut, machines, machines.workers)) for machines in possible]
+        return [self._try(Candidate(cutting, machines, machines.workers)) for machines in possible]
 
     def _around_runs(self) -> list[Trial]:
         """The best trial, with ever larger blocks; or none if no table is wide or the job is brief."""
@@ -178,18 +194,28 @@ class _Contest:
         own = sorted(trials, key=by_merit)[:1]
         return [self._with_best_workers(trial) if trial.price <= _POOR * self.best.price else trial for trial in own]
 
-    def _looks_hopeless(self, lifetime: float) -> bool:
-        """By the tree's size, or by its trials: a long model's slices multiply even if each table fits."""
+    def _nest(self, effort: Effort) -> None:
+        """Anneal for no longer than half the time that is left to gain."""
+        price = min((trial.price for trial in self.trials), default=math.inf)
+        gain = price - _NESTED_OVERHEAD * LEAST_SHARE * self.ideal
+        if gain > _WORTH_SEARCH and self.lifetime > _SHORT_LIFETIME and self.tree.seconds >= _WORTH_RUNS:
+            effort = effort._replace(longest=min(effort.longest, gain / 2))
+            self.trials += nested_trials(self.uncut.subtrees[0], self.machines, effort, price)
+
+    @property
+    def _light_effort(self) -> Effort:
+        return self.effort._replace(factor=_LIGHT_EFFORT * self.effort.factor, longest=HOPEFUL_SECONDS / _LIGHT_EFFORT)
+
+    def _slices_multiply(self) -> bool:
+        """Whether the trials look hopeless, as those of a long model may even if each of its tables fits."""
         least = min(trial.result.schedule.seconds * trial.candidate.machines.workers for trial in self.trials)
-        is_far = lifetime <= _SHORT_LIFETIME and least > _FAR * self.effort.limit
-        return is_far or is_beyond_hope(self.tree, self.effort)
+        return self.lifetime <= _SHORT_LIFETIME and least > _FAR * self.effort.limit
 
     def _shows_promise(self) -> bool:
         """Whether the best trial comes near the limit, at once or with a little annealing after each of its slices."""
-        trial, effort, limit = self.best, self.effort, self.effort.limit / self.machines.workers
-        if trial.price > limit and effort.factor:
-            light = effort._replace(factor=_LIGHT_EFFORT * effort.factor, longest=HOPEFUL_SECONDS / _LIGHT_EFFORT)
-            trial = try_out(trial.candidate, light)
+        trial, limit = self.best, self.effort.limit / self.machines.workers
+        if trial.price > limit and self.effort.factor:
+            trial = try_out(trial.candidate, self._light_effort)
         return trial.price <= BEYOND_HOPE * limit
 
     def _anneal(self, finalists: list[Trial]) -> None:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rayjt.plan.costs import HANDLING_SHARE, LOCKED_SLICE_SECONDS, REFERENCE_SHARE
-from rayjt.plan.divide.routes import Output
+from rayjt.plan.divide.tasks import Output
 from rayjt.plan.resources import Machines
 
 #: Actors that could start a task within this share of its length count as equally soon.

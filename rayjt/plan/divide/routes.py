@@ -16,8 +16,6 @@ from rayjt.plan.divide.subtrees import Subtree
 
 #: The states of some variables, which are numbered as in the whole hypergraph.
 Address = Mapping[int, int]
-#: A task's number, and which of its parcels.
-Output = tuple[int, int]
 
 
 def shard_slices(subtree: Subtree) -> list[range]:

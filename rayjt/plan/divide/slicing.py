@@ -6,6 +6,7 @@ annealed again after each choice, which lets it reshape itself around the slices
 """
 
 import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -63,6 +64,8 @@ def message_entries(subtree: Subtree) -> float:
 
 def slice_seconds(subtree: Subtree) -> float:
     """One slice, forward and back."""
+    if subtree.inner:
+        return subtree.inner.schedule.seconds
     tree, steps = subtree.tree, subtree.tree.seconds
     if subtree.sliced and (pace := block_pace(float(tree.entries.max()))) < 1 and tree.stored <= _MOST_IN_BLOCK:
         inputs, leaves = tree.entries[tree.merges], len(tree.merges) + 1
@@ -73,6 +76,8 @@ def slice_seconds(subtree: Subtree) -> float:
 
 def working_bytes(subtree: Subtree) -> float:
     """What a worker needs to run one slice."""
+    if subtree.inner:
+        return subtree.inner.schedule.peak_bytes
     tree, entries = subtree.tree, subtree.tree.stored
     if entries < _MOST_PLACED:
         variables = np.flatnonzero(tree.rank)
@@ -87,6 +92,8 @@ def fit(subtree: Subtree, memory: float, workers: int, effort: Effort) -> Subtre
 
     It gives up, and returns a subtree that does not fit, once the work is far beyond the limit.
     """
+    if subtree.inner:
+        return subtree
     slicer, ideal, most = _Slicer(workers, effort), _elapsed(subtree, 1) / workers, _HOPELESS * effort.limit
     subtree = slicer.shrink(subtree, memory, most)
     if working_bytes(subtree) > memory:
@@ -104,17 +111,30 @@ def fit(subtree: Subtree, memory: float, workers: int, effort: Effort) -> Subtre
     return best
 
 
+def ever_finer(subtree: Subtree, workers: int, effort: Effort) -> Iterator[Subtree]:
+    """With one more sliced variable each time: the one that saves most memory for the work that it repeats."""
+    slicer = _Slicer(workers, effort)
+    while (variable := _thriftiest(subtree, math.inf)) is not None:
+        yield (subtree := slicer.reslice(subtree, (*subtree.sliced, variable)))
+
+
+def annealed_further(subtree: Subtree, effort: Effort, seconds: float) -> Subtree:
+    """With the same slices, and about so many seconds of annealing at effort 1."""
+    most = min(effort.longest, _MOST_SWEEPS * sweep_seconds(subtree.tree))
+    return resliced(subtree, subtree.sliced, effort.factor * min(seconds, most))
+
+
 def resliced(subtree: Subtree, sliced: tuple[int, ...], search_seconds: float = 0.0, seed: int = 0) -> Subtree:
     """The subtree with just these variables sliced, annealed for that long."""
     jit.expect(math.inf)  # However small the tree, its slices may multiply the work and the search without bound.
-    free = np.ones(len(subtree.names), bool)
-    free[list(sliced)] = False
+    subtree = subtree._replace(sliced=sliced, inner=None)
+    free = subtree.free
     hypergraph, kept = cut(subtree.hypergraph, free), subtree.kept[free[subtree.kept]]
     tree = tree_of(hypergraph, subtree.tree.merges, kept)
     if search_seconds > 0:
         arguments = hypergraph, tree, search_seconds, seed, kept
         tree = min(tree, saved_round(lambda: anneal(*arguments), *arguments), key=lambda either: either.seconds)
-    return subtree._replace(sliced=sliced, tree=tree)
+    return subtree._replace(tree=tree)
 
 
 class Candidates(NamedTuple):
@@ -158,6 +178,14 @@ def longest_lifetime(subtree: Subtree) -> float:
     return float((1 - (work - 1) / (subtree.hypergraph.sizes[variables] - 1)).max(initial=0.0))
 
 
+def _thriftiest(subtree: Subtree, excess: float) -> int | None:
+    """The variable that saves most memory for its extra work, where a slice takes `excess` times too much."""
+    choices = candidates(subtree)
+    saving = np.log(np.minimum(1 / choices.memory, _SLACK * excess))
+    price = (np.log(choices.work) + _LEAST_LOG_WORK) / np.maximum(saving, np.finfo(float).eps)
+    return int(choices.variables[np.argmin(price)]) if len(price) else None
+
+
 def _elapsed(subtree: Subtree, workers: int) -> float:
     """The time until the busiest worker has run its slices."""
     return -(-subtree.slices // workers) * slice_seconds(subtree)
@@ -193,12 +221,9 @@ class _Slicer:
     def shrink(self, subtree: Subtree, memory: float, most: float) -> Subtree:
         """Take the most memory saved for the extra work, until a slice fits or the work exceeds `most` seconds."""
         while (excess := working_bytes(subtree) / max(memory, 1)) > 1 and _elapsed(subtree, 1) < most:
-            choices = candidates(subtree)
-            if not len(choices.variables):
+            if (variable := _thriftiest(subtree, excess)) is None:
                 break
-            saving = np.log(np.minimum(1 / choices.memory, _SLACK * excess))
-            price = (np.log(choices.work) + _LEAST_LOG_WORK) / np.maximum(saving, np.finfo(float).eps)
-            subtree = self.reslice(subtree, (*subtree.sliced, int(choices.variables[np.argmin(price)])))
+            subtree = self.reslice(subtree, (*subtree.sliced, variable))
         return subtree
 
     def towards_caches(self, subtree: Subtree) -> Subtree:

@@ -9,6 +9,7 @@ import numpy as np
 from rayjt.jit import entry
 from rayjt.model.lists import starts_of
 from rayjt.plan.costs import ENTRY_BYTES
+from rayjt.plan.divide.tasks import Schedule
 from rayjt.plan.hypergraph import NO_VARIABLES, Hypergraph
 from rayjt.plan.search.tree import Tree, in_postorder, tree_of
 
@@ -33,10 +34,25 @@ class Subtree(NamedTuple):
     tree: Tree
     sliced: tuple[int, ...] = ()
     shards: int = 1
+    #: Only for an uncut tree: how each slice is divided in its turn, if it does not run as one program.
+    inner: "InnerDivision | None" = None
 
     @property
     def slices(self) -> int:
         return math.prod(int(self.hypergraph.sizes[variable]) for variable in self.sliced)
+
+    @property
+    def multiply_adds(self) -> float:
+        """Those of one collect pass, over every slice."""
+        parts = self.inner.subtrees if self.inner else ()
+        return self.slices * float(sum(part.multiply_adds for part in parts) or self.tree.work.sum())
+
+    @property
+    def free(self) -> np.ndarray:
+        """Whether each variable is left in a slice's tables."""
+        is_free = np.ones(len(self.names), bool)
+        is_free[list(self.sliced)] = False
+        return is_free
 
     @property
     def sliced_sizes(self) -> dict[int, int]:
@@ -68,6 +84,14 @@ class Subtree(NamedTuple):
         is_message = np.zeros(len(self.tree.own), bool)
         is_message[: len(self.sources)] = self.sources < 0
         return is_message
+
+
+class InnerDivision(NamedTuple):
+    """The subtrees of one slice, and their schedule on a single worker with this much `memory`."""
+
+    subtrees: list[Subtree]
+    schedule: Schedule
+    memory: float
 
 
 def sent_bytes(subtrees: Sequence[Subtree]) -> float:

@@ -5,10 +5,11 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from rayjt.plan.costs import CACHE_BYTES, FRESH_BYTE_SECONDS
-from rayjt.plan.divide.routes import Output
 from rayjt.plan.resources import Machines
 
 COLLECT, DISTRIBUTE = "collect", "distribute"
+#: A task's number, and which of its parcels.
+Output = tuple[int, int]
 #: The parcels of each of a task's messages.
 Inputs = tuple[tuple[Output, ...], ...]
 

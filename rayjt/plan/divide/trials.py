@@ -32,8 +32,8 @@ _GAIN_A_DOUBLING, _BRIEF_SECONDS = 0.05, 0.1
 _WORTH_SAVING = 3
 #: A division that turns out not to fit is sliced again, this many times at most, for this much more than its excess.
 _REFITS, _OVERSHOOT = 3, 1.2
-#: What a trial takes for each table of the model, each subtree and each task.
-_LEAF_SECONDS, _SUBTREE_SECONDS, _PLACING_SECONDS = 3e-6, 0.6e-3, 0.12e-3
+#: What a trial takes for each table of the model, each subtree, each task and each parcel that one reads.
+_LEAF_SECONDS, _SUBTREE_SECONDS, _PLACING_SECONDS, _PARCEL_SECONDS = 3e-6, 0.6e-3, 0.12e-3, 12e-6
 
 
 class Partition(NamedTuple):
@@ -41,9 +41,12 @@ class Partition(NamedTuple):
     schedule: Schedule
 
     def outruns_checkpoint(self) -> bool:
-        """Whether this is a long job with a checkpoint, which could not keep up with its messages."""
+        """Whether this is a long job with a checkpoint, for which its messages are too wide or its slices too long."""
         if current_journal.get() is None or self.schedule.seconds <= costs.LOST_SECONDS:
             return False
+        if inner := self.subtrees[0].inner:
+            longest = max(costs.SAVED_TASK_SECONDS, costs.SAVED_TASK_SHARE * self.schedule.seconds)
+            return inner.schedule.seconds > longest
         return sent_bytes(self.subtrees) * costs.SAVED_BYTE_SECONDS > costs.SAVING_SHARE * self.schedule.seconds
 
 
@@ -70,7 +73,8 @@ class Trial(NamedTuple):
         """About what the trial itself took, without annealing."""
         subtrees, placed = self.result
         leaves = sum(len(subtree.sources) for subtree in subtrees)
-        return _LEAF_SECONDS * leaves + _SUBTREE_SECONDS * len(subtrees) + _PLACING_SECONDS * len(placed.tasks)
+        placing = sum(_PLACING_SECONDS + _PARCEL_SECONDS * sum(map(len, task.inputs)) for task in placed.tasks)
+        return _LEAF_SECONDS * leaves + _SUBTREE_SECONDS * len(subtrees) + placing
 
 
 def by_merit(trial: Trial) -> tuple[float, float]:

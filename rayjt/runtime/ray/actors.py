@@ -16,7 +16,7 @@ from rayjt.plan.divide.tasks import Task
 from rayjt.plan.plan import Plan
 from rayjt.runtime.backups import bytes_in
 from rayjt.runtime.host import Host
-from rayjt.runtime.job import SubtreeJob, hosts_spare_bytes
+from rayjt.runtime.job import Part, hosts_spare_bytes
 from rayjt.runtime.ray.connection import import_ray
 from rayjt.runtime.ray.failures import cause_of, errors, failure, in_one_line, is_loss
 from rayjt.runtime.ray.gauges import Gauge
@@ -24,7 +24,7 @@ from rayjt.runtime.ray.reservation import Reservation, Room, Seat, give_back_idl
 from rayjt.runtime.ray.session import Session
 from rayjt.runtime.ray.waiting import Census
 from rayjt.runtime.scheduler import Done, Lost
-from rayjt.runtime.shard import Message
+from rayjt.runtime.shard import Message, joined
 
 ray = import_ray()
 #: Ray counts a resource in these parts of a unit.
@@ -40,7 +40,7 @@ class CliqueActor:
 
     def __init__(self) -> None:
         self._host = Host()
-        self._parts: dict[tuple[int, int], SubtreeJob] = {}
+        self._parts: dict[tuple[int, int], Part] = {}
         self._share = 0.0
 
     def share_done(self) -> float:
@@ -55,7 +55,7 @@ class CliqueActor:
         """
         started, remaining = jit.work_clock(), iter(given)
         serial, task, counts = pickle.loads(brief)
-        inputs = [[piece for parcel in itertools.islice(remaining, count) for piece in parcel] for count in counts]
+        inputs = joined(itertools.islice(remaining, count) for count in counts)
         if (serial, task.subtree) not in self._parts:
             self._parts = {key: part for key, part in self._parts.items() if key[0] == serial}
             self._parts[serial, task.subtree] = pickle.loads(next(remaining))
@@ -91,7 +91,7 @@ class ActorBackend:
         self._session, self._plan = session, plan
         self._reservation: Reservation
         self._seats: list[Seat] = []
-        self._parts: Sequence[SubtreeJob] = ()
+        self._parts: Sequence[Part] = ()
         #: Each subtree's part in Ray's store, and the subtrees whose parts each actor has.
         self._stored: dict[int, Any] = {}
         self._known: dict[Any, set[int]] = defaultdict(set)
@@ -113,7 +113,7 @@ class ActorBackend:
         taken = self._plan.peak_bytes + hosts_spare_bytes(self._plan) if has_workers else 0.0
         return max(self._plan.machines.memory - taken, _LEAST_ROOM_FOR_COPIES)
 
-    def begin(self, nodes: Sequence[int], parts: Sequence[SubtreeJob]) -> None:
+    def begin(self, nodes: Sequence[int], parts: Sequence[Part]) -> None:
         self._session.check_open()
         self._reservation = reserve(self._session, CliqueActor, len(nodes), *_room_for(self._plan, self._session))
         seats = self._reservation.seats
