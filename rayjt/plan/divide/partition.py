@@ -20,7 +20,7 @@ from rayjt.plan import costs
 from rayjt.plan.divide.cuttings import Cutting, NarrowCuts, around_runs
 from rayjt.plan.divide.nesting import LEAST_SHARE, nested_trials
 from rayjt.plan.divide.slicing import longest_lifetime, working_bytes
-from rayjt.plan.divide.subtrees import centred, whole
+from rayjt.plan.divide.subtrees import centred, rooted_at_an_end, whole
 from rayjt.plan.divide.trials import Candidate, Partition, Trial, by_merit, neighbours, try_out
 from rayjt.plan.divide.workers import useful_nodes, useful_workers
 from rayjt.plan.hypergraph import Hypergraph
@@ -118,7 +118,7 @@ class _Contest:
     def _with_best_workers(self, trial: Trial) -> Trial:
         """Move on to the same cutting on other workers, for as long as that helps."""
         while trial.result.schedule.seconds * self.machines.workers <= BEYOND_HOPE * self.effort.limit:
-            better = next((new for new in map(self._try, neighbours(trial)) if by_merit(new) < by_merit(trial)), None)
+            better = next((new for new in map(self._try, neighbours(trial)) if new.improves_on(trial)), None)
             if better is None:
                 break
             trial = better
@@ -147,14 +147,22 @@ class _Contest:
         return [self._try(Candidate(cutting, machines, machines.workers)) for machines in possible]
 
     def _around_runs(self) -> list[Trial]:
-        """The best trial, with ever larger blocks; or none if no table is wide or the job is brief."""
-        machines, widest, trials = self.machines, float(self.tree.entries.max()), list[Trial]()
+        """The best trial; or none if no table is wide or the job is brief."""
+        machines, widest = self.machines, float(self.tree.entries.max())
         shares = min(useful_workers(_RUN_ENTRY_SECONDS * widest / 2, machines), machines.workers)
         threads = machines.workers if machines.transfers.is_in_process else 1
         block = max(min(costs.BLOCK_ENTRIES * max(threads / _MOST_THREADS, 1), widest / shares), _LEAST_BLOCK)
         if block >= widest or not _WORTH_RUNS <= self.tree.seconds <= BEYOND_HOPE * self.effort.limit:
             return []
-        tree, before = centred(self.hypergraph, self.tree, bool(self.effort.factor)), math.inf
+        tree = centred(self.hypergraph, self.tree, bool(self.effort.factor))
+        trials = self._with_larger_blocks(tree, block)
+        if self.effort.factor and not tree.maximises[-1] and all(trial.price == math.inf for trial in trials):
+            # The two sides of a centred tree run at once, and so hold twice the messages of a single chain.
+            trials += self._with_larger_blocks(rooted_at_an_end(self.hypergraph, tree), block)
+        return sorted(trials, key=by_merit)[:1]
+
+    def _with_larger_blocks(self, tree: Tree, block: float) -> list[Trial]:
+        machines, widest, trials, before = self.machines, tree.entries.max(), list[Trial](), math.inf
         while block < widest and (not trials or self._has_time(_RUNS_SHARE)):
             last = math.inf
             for cutting in around_runs(self.hypergraph, tree, block, machines):
@@ -169,7 +177,7 @@ class _Contest:
             if price > _STALE * before or price == math.inf:
                 break
             block, before = _LARGER_BLOCKS * block, price
-        return sorted(trials, key=by_merit)[:1]
+        return trials
 
     def _at_narrow_messages(self, choices: list[Machines], fewest: float) -> list[Trial]:
         """The best trial, with ever more cuts; or none if the tree cannot be cut."""

@@ -30,6 +30,8 @@ from rayjt.plan.resources import Machines
 _MOST_REFERENCES, FAN_IN = 16, 16
 #: A wider message would take one worker too long to gather, so up to this many shards may all exchange parts of it.
 _WIDE_BYTES, WIDE_SHARDS = 2**28, 64
+#: So may they for a message of over this share of a node's memory. That is also the most that one shard should send.
+_WIDE_SHARE = 1 / 8
 #: Of the memory that slices leave, messages are kept within this share if they can be. The rest is for their copies.
 _HELD_SHARE = 0.6
 #: Messages take more than their room if they lie unevenly on the nodes. So many rooms are tried.
@@ -38,13 +40,18 @@ _MOST_ROOMS = 2
 _FILLED = 0.85
 
 
-def most_shards(subtrees: Sequence[Subtree]) -> list[int]:
-    """For each subtree: few enough to need no gather, if it has a wide message."""
-    is_wide = [subtree.message_bytes > _WIDE_BYTES for subtree in subtrees]
-    return [
-        WIDE_SHARDS if own or any(is_wide[child] for child in subtree.children) else sys.maxsize
-        for subtree, own in zip(subtrees, is_wide)
-    ]
+def shard_limits(subtrees: Sequence[Subtree], machines: Machines) -> list[tuple[int, int]]:
+    """For each subtree, the fewest and the most: enough to spread a wide message, and few enough to need no gather."""
+    sizes, limits = [subtree.message_bytes for subtree in subtrees], []
+    for subtree, own in zip(subtrees, sizes):
+        widest = max([own, *(sizes[child] for child in subtree.children)])
+        fewest = min(widest / (_WIDE_SHARE * machines.memory), machines.node_count)
+        limits.append((math.ceil(fewest), WIDE_SHARDS if _is_wide(widest, machines) else sys.maxsize))
+    return limits
+
+
+def _is_wide(message_bytes: float, machines: Machines) -> bool:
+    return message_bytes > min(_WIDE_BYTES, _WIDE_SHARE * machines.memory)
 
 
 def schedule(
@@ -182,11 +189,7 @@ class _Listing:
         routes = [routes_to(other, True) for other in receivers]
         for own, other in zip(routes, receivers):
             ends = self.subtrees[number].shards + self.subtrees[other].shards * self.legs[other]
-            most = (
-                _MOST_REFERENCES * ends
-                if own.whole_bytes <= _WIDE_BYTES
-                else max(_MOST_REFERENCES * ends, WIDE_SHARDS**2)
-            )
+            most = max(_MOST_REFERENCES * ends, WIDE_SHARDS**2 if _is_wide(own.whole_bytes, self.machines) else 0)
             if own.references() * self.legs[other] > most:
                 return [routes_to(other, False) for other in receivers], True
         return routes, False

@@ -167,6 +167,11 @@ def rooted_at(hypergraph: Hypergraph, tree: Tree, leaf: int) -> Tree:
     return _rerooted(hypergraph, tree, _totals_below(tree, is_leaf.astype(float)), lambda node, child: True)
 
 
+def rooted_at_an_end(hypergraph: Hypergraph, tree: Tree) -> Tree:
+    """The same steps, with the root moved down the heavier side of each, so that the heaviest form one chain."""
+    return _rerooted(hypergraph, tree, _totals_below(tree, tree.times), lambda node, child: True)
+
+
 def _rerooted(hypergraph: Hypergraph, tree: Tree, weights: list[float], goes_on: Callable[[int, int], bool]) -> Tree:
     """Move the root down through the heavier child of each node, for as long as it `goes_on` from one to the next."""
     leaves = len(tree.merges) + 1

@@ -11,7 +11,7 @@ import numpy as np
 from rayjt.plan import costs
 from rayjt.plan.divide.cuttings import Cutting
 from rayjt.plan.divide.recomputing import held_within
-from rayjt.plan.divide.schedule import FAN_IN, WIDE_SHARDS, most_shards, schedule
+from rayjt.plan.divide.schedule import FAN_IN, WIDE_SHARDS, schedule, shard_limits
 from rayjt.plan.divide.slicing import fit, slice_seconds, working_bytes
 from rayjt.plan.divide.subtrees import Subtree, sent_bytes
 from rayjt.plan.divide.tasks import Schedule
@@ -32,6 +32,8 @@ _GAIN_A_DOUBLING, _BRIEF_SECONDS = 0.05, 0.1
 _WORTH_SAVING = 3
 #: A division that turns out not to fit is sliced again, this many times at most, for this much more than its excess.
 _REFITS, _OVERSHOOT = 3, 1.2
+#: Trials that do not fit are followed up only while each needs at most this share of the memory of the last.
+_CLEARLY_SMALLER = 0.9
 #: What a trial takes for each table of the model, each subtree, each task and each parcel that one reads.
 _LEAF_SECONDS, _SUBTREE_SECONDS, _PLACING_SECONDS, _PARCEL_SECONDS = 3e-6, 0.6e-3, 0.12e-3, 12e-6
 
@@ -68,6 +70,12 @@ class Trial(NamedTuple):
     #: The predicted seconds, or infinity if the result does not fit in memory.
     price: float
 
+    def improves_on(self, other: "Trial") -> bool:
+        """Whether it is quicker or, if neither fits, clearly nearer to fitting."""
+        if self.price == other.price == math.inf:
+            return self.result.schedule.peak_bytes < _CLEARLY_SMALLER * other.result.schedule.peak_bytes
+        return by_merit(self) < by_merit(other)
+
     @property
     def planning_seconds(self) -> float:
         """About what the trial itself took, without annealing."""
@@ -86,7 +94,7 @@ def neighbours(trial: Trial) -> Iterator[Candidate]:
     """The same cutting on other workers, where that may be quicker or fit better."""
     candidate, (subtrees, placed) = trial.candidate._replace(room=math.inf), trial.result
     machines, shards = candidate.machines, max(subtree.shards for subtree in subtrees)
-    if shards > 1:
+    if shards > 1 and candidate.splits == 1:
         # Fewer shards mean fewer tasks, and the two sides of a centred tree can run at once, each on half the workers.
         yield candidate._replace(ways=max(min(1 << (shards - 1).bit_length(), candidate.ways) // 2, 1))
     is_half_idle = 2 * sum(task.seconds for task in placed.tasks) < machines.workers * placed.seconds
@@ -109,9 +117,11 @@ def try_out(candidate: Candidate, effort: Effort) -> Trial:
     times = np.array([subtree.slices * slice_seconds(subtree) for subtree in subtrees])
     efforts = [effort._replace(longest=effort.longest * share) for share in (times / times.sum()).tolist()]
     useful = useful_shards if has_messages else useful_workers
-    own_ways = [splits * min(useful(seconds, machines), ways) for seconds in times.tolist()]
-    limits = most_shards(subtrees)
-    own_ways = list(map(min, own_ways, limits))
+    fewest, limits = zip(*shard_limits(subtrees, machines))
+    own_ways = [
+        min(splits * min(max(useful(seconds, machines), least), ways), most)
+        for seconds, least, most in zip(times.tolist(), fewest, limits)
+    ]
     for _ in range(_REFITS):
         candidate = candidate._replace(room=room)
         subtrees = [fit(subtree, room, count, own) for subtree, count, own in zip(subtrees, own_ways, efforts)]
