@@ -1,10 +1,11 @@
-"""Models whose widest table is twice a node's budget, on three one-core Ray nodes of one machine.
+"""Models whose widest message is twice a node's budget, on three one-core Ray nodes of one machine.
 
-A long strip is added, whose messages together are beyond any node's budget.
+That message is the junction tree's widest. It and its reply would fill four nodes, so here it is always sliced, and
+never travels. Two long strips are added, whose messages do travel in shards, and together are beyond all three nodes.
 Each runs as the one tree of its own tables, with no reductions. Work is the divided plan's multiply-adds over those of
 the undivided tree. A node's peak is its actor's private memory, less that of an idle actor, plus what its object store
 holds, sampled up to 30 times a second. Each job is then run again, and a node is killed half-way. Answers are compared
-with those of one process. A plan that is predicted to take over 8 s is not run.
+with those of one process.
 """
 
 from collections.abc import Callable, Iterator
@@ -22,23 +23,26 @@ from rayjt.inference.plan_report import PlanReport
 from rayjt.inference.queries.marginals import CALIBRATION
 from rayjt.plan.costs import ENTRY_BYTES
 from rayjt.plan.plan import Plan
+from rayjt.plan.search.cliques import cliques_of
+from rayjt.plan.search.tree import Tree
 from rayjt.report.text import format_size
 from rayjt.runtime.result import Result
 from tests.clusters import LoopbackCluster, wait_until
 from tests.footprints import Footprint, idle_bytes, peaks_of
 
-MODELS = {name: f"example:{name}" for name in ("pedigree-30x4", "pedigree-28x4-seed1", "grid-25")}
+_EXAMPLES = "grid-25", "grid-26-seed8", "pedigree-30x4", "pedigree-31x4-seed8"
+MODELS = {name: f"example:{name}" for name in _EXAMPLES}
 MODELS["linkage_15"] = str(CORPUS / "uai" / "linkage_15.uai.gz")
 #: A strip's tables are narrow. It is all its messages together that no node can hold.
-STRIP, STRIP_BUDGET = "grid-20x60", 110e6
-NODES, LONGEST_SECONDS, TOLERANCE = 3, 8.0, 1e-9
+STRIP_BUDGETS = {"grid-20x100": 70e6, "grid-21x80-seed8": 150e6}
+NODES, TOLERANCE = 3, 1e-9
 
 
 def run() -> Iterator[Figure]:
     cluster = LoopbackCluster(NODES, jobs=False, memory="4GB", object_store="2GB")
     with cluster.joined() as session:
         idle = idle_bytes(cluster)
-        for name, source in {**MODELS, STRIP: f"example:{STRIP}"}.items():
+        for name, source in (MODELS | {strip: f"example:{strip}" for strip in STRIP_BUDGETS}).items():
             cluster.add_nodes(NODES - 1 - len(cluster.workers))
             wait_until(lambda: {node.id for node in session.nodes} == {cluster.head, *cluster.workers})
             yield from _within_budget(name, rayjt.load(source), cluster, idle)
@@ -57,7 +61,7 @@ class HalfWay:
 
 def _within_budget(name: str, model: rayjt.Model, cluster: LoopbackCluster, idle: int) -> Iterator[Figure]:
     alone, findings, whole = own_tree(model, workers=1)
-    budget = int(STRIP_BUDGET if name == STRIP else ENTRY_BYTES * whole.searched.entries.max() / 2)
+    budget = int(STRIP_BUDGETS.get(name, _widest_message(whole.searched) / 2))
     searched, half_way = PlanReport(alone, findings, whole).searched_model(), HalfWay()
     what = f"{name} in {format_size(budget)} a node"
     pipeline = Pipeline(searched, Options.parse(ray=cluster.address, memory=budget, progress=half_way))
@@ -68,8 +72,6 @@ def _within_budget(name: str, model: rayjt.Model, cluster: LoopbackCluster, idle
             yield Figure(f"{what}, work", "refused", "at most 1.5x", False)
             return
         yield at_most(f"{what}, work", plan.multiply_adds / whole.searched.work.sum(), 1.5, _shape(plan))
-        if plan.seconds > LONGEST_SECONDS:
-            return
         expected = alone.run(CALIBRATION, findings, whole)
         with peaks_of(idle) as peaks:
             first = pipeline.run(CALIBRATION, findings, plan)
@@ -81,17 +83,25 @@ def _within_budget(name: str, model: rayjt.Model, cluster: LoopbackCluster, idle
         with peaks_of(idle) as peaks:
             second = pipeline.run(CALIBRATION, findings, plan)
     error, redone = max(_error(first, expected), _error(second, expected)), second.history.restarts
-    fullest = format_size(max(map(sum, peaks.values())))
-    detail = f"{redone} of {len(plan.schedule.tasks)} tasks redone; the fullest node then held {fullest}"
-    met = error <= TOLERANCE and victim not in cluster.workers
-    yield Figure(f"{what}, a node killed", f"largest error {error:.0e}", "the same answer", met, detail)
+    fullest, how = max(map(sum, peaks.values())), "" if second.plan is plan else ", in a new division"
+    detail = f"{redone} of {len(plan.schedule.tasks)} tasks redone{how}; the fullest node held {format_size(fullest)}"
+    met = error <= TOLERANCE and victim not in cluster.workers and fullest <= budget
+    target = "the same answer, within the budget"
+    yield Figure(f"{what}, a node killed", f"largest error {error:.0e}", target, met, detail)
+
+
+def _widest_message(tree: Tree) -> float:
+    return float(ENTRY_BYTES * tree.entries[cliques_of(tree).tops].max())
 
 
 def _shape(plan: Plan) -> str:
-    table = format_size(ENTRY_BYTES * plan.searched.entries.max())
-    messages = [subtree.message_bytes for subtree in plan.subtrees[:-1]]
-    cuts = f"widest message between {len(plan.subtrees)} subtrees {format_size(max(messages))}" if messages else "uncut"
-    return f"widest table {table}; {cuts}; predicted to take {duration(plan.seconds)}"
+    if len(plan.subtrees) > 1:
+        sizes = [subtree.message_bytes for subtree in plan.subtrees[:-1]]
+        division = f"{len(sizes)} messages of {format_size(sum(sizes))} in all travel"
+    else:
+        division = f"{plan.subtrees[0].slices} slices{', each in blocks' * bool(plan.inner)}"
+    widest = format_size(_widest_message(plan.searched))
+    return f"widest message {widest}; {division}; predicted to take {duration(plan.seconds)}"
 
 
 def _parts(peak: Footprint) -> str:

@@ -9,6 +9,7 @@ import signal
 
 import pytest
 
+from rayjt.kernel.elements import LANES, aligned
 from rayjt.runtime.ray.session import Session
 from tests.clusters import LoopbackCluster, wait_until
 
@@ -82,6 +83,17 @@ def local_ray(held_session):
 def no_ray(held_session):
     """This process is connected to no Ray."""
     held_session.release()
+
+
+@pytest.fixture
+def traced_buffers(monkeypatch):
+    """Hosts take their memory from NumPy, where `tracemalloc` sees it."""
+
+    def from_numpy(entries):
+        return aligned(-(-entries // LANES)).reshape(-1)
+
+    for module in ("buffers", "host"):
+        monkeypatch.setattr(f"rayjt.runtime.{module}.mapped", from_numpy)
 
 
 @pytest.fixture

@@ -1,5 +1,7 @@
-"""Memory for messages, which is used again once they are dropped. Fresh memory is slow to touch."""
+"""Memory for a host's tables and messages. It is used again once they are dropped, as fresh memory is slow to touch."""
 
+import contextlib
+import mmap
 import weakref
 from collections import deque
 
@@ -10,6 +12,27 @@ from rayjt.plan.costs import ENTRY_BYTES
 
 #: The allocator reuses smaller arrays by itself.
 _LEAST_ENTRIES = 2**14
+#: Huge pages are worth asking for from this size on.
+_HUGE_BYTES = 2**22
+#: A buffer may serve a message that is this many times smaller.
+_LOOSE_FIT = 1.125
+
+
+def mapped(entries: int) -> np.ndarray:
+    """Uninitialised numbers from the start of a cache line, whose memory goes back to the system when they are dropped.
+
+    The allocator would keep it, in a heap for each thread, and so exceed a tight budget by tens of megabytes.
+    """
+    if entries < _LEAST_ENTRIES:
+        return aligned(-(-entries // LANES)).reshape(-1)
+    try:
+        pages = mmap.mmap(-1, ENTRY_BYTES * (entries + -entries % LANES), access=mmap.ACCESS_COPY)
+    except OSError as error:
+        raise MemoryError(f"Unable to allocate {ENTRY_BYTES * entries:,} bytes.") from error
+    if len(pages) >= _HUGE_BYTES and hasattr(mmap, "MADV_HUGEPAGE"):
+        with contextlib.suppress(OSError):  # The kernel may have none.
+            pages.madvise(mmap.MADV_HUGEPAGE)
+    return np.frombuffer(pages)
 
 
 class Buffers:
@@ -24,19 +47,19 @@ class Buffers:
         """From now on keep at most this much, in use or not."""
         self._most_entries = int(most_bytes / ENTRY_BYTES)
         self._take_back()
-        while self._idle and self._entries > self._most_entries:
-            self._entries -= len(self._idle.pop())
+        self._make_room(0)
 
     def take(self, entries: int) -> np.ndarray:
         """Uninitialised numbers, from the start of a cache line."""
         if entries < _LEAST_ENTRIES:
             return np.empty(entries)
         self._take_back()
-        place = next((place for place, buffer in enumerate(self._idle) if len(buffer) >= entries), None)
+        place = next((at for at, idle in enumerate(self._idle) if entries <= len(idle) <= _LOOSE_FIT * entries), None)
         if place is not None:
             buffer = self._idle.pop(place)
         else:
-            buffer = aligned(-(-entries // LANES)).reshape(-1)
+            self._make_room(entries)
+            buffer = mapped(entries)
             if self._entries + len(buffer) > self._most_entries:
                 return buffer[:entries]
             self._entries += len(buffer)
@@ -45,7 +68,10 @@ class Buffers:
         weakref.finalize(array, self._dropped.append, buffer).atexit = False
         return array
 
+    def _make_room(self, entries: int) -> None:
+        """Give up idle buffers, those that have waited longest first."""
+        while self._idle and self._entries + entries > self._most_entries:
+            self._entries -= len(self._idle.pop(0))
+
     def _take_back(self) -> None:
-        if self._dropped:
-            self._idle += [self._dropped.popleft() for _ in range(len(self._dropped))]
-            self._idle.sort(key=len)
+        self._idle += [self._dropped.popleft() for _ in range(len(self._dropped))]

@@ -13,7 +13,7 @@ from rayjt.kernel.program import MATRIX
 from rayjt.kernel.semiring import MAX_SUM
 from rayjt.plan.costs import ENTRY_BYTES
 from rayjt.plan.divide.tasks import COLLECT, Task
-from rayjt.runtime.buffers import Buffers
+from rayjt.runtime.buffers import Buffers, mapped
 from rayjt.runtime.job import NestedJob, Part, Partial, SubtreeJob, winners
 from rayjt.runtime.machine import one_blas_thread
 from rayjt.runtime.messages import merged
@@ -76,17 +76,21 @@ class Host:
         unused = ENTRY_BYTES * max(len(self._scratch.arena) - part.program.arena_size, 0) if self._scratch else 0
         if unused > part.spare_bytes:
             self._scratch, unused = None, 0
-        self._buffers.limit(part.spare_bytes - unused)
+        self._buffers.limit(part.spare_bytes - unused + part.message_bytes)
 
     def _space_for(self, part: SubtreeJob, task: Task) -> Workspace:
         program = part.program
         if task.keeps:
-            return new_workspace(program.arena_size, len(program.tables))
+            return _workspace(program.arena_size, len(program.tables))
         if not (self._scratch and fits(self._scratch, program)):
             entries, tables = (len(self._scratch.arena), len(self._scratch.scales)) if self._scratch else (0, 0)
             self._scratch = None
-            self._scratch = new_workspace(max(entries, program.arena_size), max(tables, len(program.tables)))
+            self._scratch = _workspace(max(entries, program.arena_size), max(tables, len(program.tables)))
         return self._scratch
+
+
+def _workspace(entries: int, tables: int) -> Workspace:
+    return new_workspace(0, tables)._replace(arena=mapped(entries))
 
 
 def _added(part: SubtreeJob, task: Task, pieces: list[Any]) -> tuple[Message, bool]:

@@ -86,6 +86,8 @@ class SubtreeJob(NamedTuple):
     seconds: float
     #: What a host may keep for later messages, beyond the plan's peak.
     spare_bytes: float
+    #: What the plan sets aside for messages, if they all lie with this one host; else 0.
+    message_bytes: float
 
     def rows(self, variables: Iterable[int]) -> list[int]:
         return [self.own[variable] for variable in variables]
@@ -190,6 +192,7 @@ def _subtree_job(
         exported,
         subtree.slices / subtree.shards * (subtree.tree.seconds + STEP_SECONDS * job.cases * len(program.steps)),
         spare_bytes,
+        plan.schedule.message_bytes if len(plan.schedule.nodes) == 1 and plan.machines.transfers.is_in_process else 0.0,
     )
 
 

@@ -96,7 +96,10 @@ class _Run(NamedTuple):
 
 
 class Scheduler:
-    """One run of a schedule. With a `checkpoint`, it goes on from what that has, and keeps it up to date."""
+    """One run of a schedule. With a `checkpoint`, it goes on from what that has, and keeps it up to date.
+
+    `after_loss` is called before lost work is given to others, and may raise to end the run.
+    """
 
     def __init__(
         self,
@@ -105,9 +108,10 @@ class Scheduler:
         parts: Sequence[Part],
         progress: Callable[[str, float, float], None] | None = None,
         checkpoint: Backup | None = None,
+        after_loss: Callable[[], None] | None = None,
     ) -> None:
         self._backend, self._schedule, self._parts, self._progress = backend, schedule, parts, progress
-        self._tasks = schedule.tasks
+        self._tasks, self._after_loss = schedule.tasks, after_loss
         self.timeline: list[Span] = []
         self.restarts = 0
         room = backend.room_for_copies if len(parts) > 1 and not checkpoint else 0.0
@@ -172,7 +176,7 @@ class Scheduler:
             heapq.heappush(self._ready[self._tasks[number].actor if len(self._parts) > 1 else _ANYONE], number)
 
     def _grow(self) -> None:
-        """Only a lone subtree has tasks to spare: the others were divided for the workers there were; see `growth`."""
+        """Only a lone subtree has tasks to spare: for the others, see `ray.redivision`."""
         if _ANYONE in self._ready:
             for actor in self._backend.grow(len(self._ready[_ANYONE]) - len(self._idle)):
                 self._idle.add(actor)
@@ -249,6 +253,8 @@ class Scheduler:
         self.timeline.append(Span(label, task.phase, *place))
 
     def _recover(self, number: int, lost: Lost) -> None:
+        if self._after_loss:
+            self._after_loss()
         self._runners[number].remove(lost.actor)
         if not self._runners[number]:
             del self._runners[number]

@@ -21,7 +21,7 @@ from rayjt.runtime.result import History, Result
 
 if TYPE_CHECKING:  # A small job never needs the scheduler, nor its imports.
     from rayjt.runtime.backups import Backup
-    from rayjt.runtime.scheduler import Backend
+    from rayjt.runtime.scheduler import Backend, Scheduler
 
 #: The workers of a cluster that has not been asked yet: so many that no job is thought hopeless for want of them.
 _UNASKED_WORKERS = 1000
@@ -91,9 +91,10 @@ class Workers:
         with self._lock.here():
             backend = self._backend_for(plan)
             # A checkpoint's results belong to their division, and so do a seed's draws.
-            if self._may_outgrow(plan) and not (checkpoint or job.draws):
-                return self._run_growing(plan, job, tables)
-            return _run(backend, plan, job, tables, self.progress, checkpoint)
+            if plan.machines in self._clusters and not (checkpoint or job.draws or plan.schedule.actor_each):
+                return self._run_watching(plan, job, tables)
+            scheduler = _scheduler(backend, plan, job, tables, self.progress, checkpoint)
+            return scheduler.run().result(plan, job, History(backend.name, scheduler.timeline, scheduler.restarts))
 
     def rehearse(self, plan: Plan, opening: Schedule, job: Job, tables: Tables) -> list[Span]:
         """Run some of a plan's tasks for their timeline alone."""
@@ -151,21 +152,28 @@ class Workers:
                 if session:
                     session.close()
 
-    def _may_outgrow(self, plan: Plan) -> bool:
-        """A lone subtree's slices go to new workers as they come."""
-        is_long_and_cut = plan.seconds > _WORTH_WATCHING and len(plan.subtrees) > 1 and not plan.schedule.actor_each
-        return is_long_and_cut and plan.machines in self._clusters and self._count is None
+    def _run_watching(self, plan: Plan, job: Job, tables: Tables) -> Result:
+        """Run on a cluster, and start a cut tree again if that changes enough. An uncut one's slices go anywhere."""
+        from rayjt.runtime.ray.redivision import GrowthWatch, LossWatch, Redivided
 
-    def _run_growing(self, plan: Plan, job: Job, tables: Tables) -> Result:
-        from rayjt.runtime.ray.growth import GrowthWatch, Outgrown
-
-        assert self._session
+        redone = 0
         while True:
+            backend, session, is_cut = self._backend_for(plan), self._session, len(plan.subtrees) > 1
+            assert session
+            may_grow = is_cut and plan.seconds > _WORTH_WATCHING and self._count is None
+            progress = GrowthWatch(session, plan, self.progress) if may_grow else self.progress
+            # The default budget leaves room for Ray's whole store, which puts any excess of messages on disk.
+            after_loss = LossWatch(session, plan) if is_cut and self._memory is not None else None
+            scheduler = _scheduler(backend, plan, job, tables, progress, None, after_loss)
             try:
-                return _run(self._backend_for(plan), plan, job, tables, GrowthWatch(self._session, plan, self.progress))
-            except Outgrown as outgrown:
-                self._clusters[outgrown.plan.machines] = self._clusters[plan.machines]
-                plan = outgrown.plan
+                if after_loss:
+                    after_loss()
+                totals = scheduler.run()
+            except Redivided as redivided:
+                self._clusters.setdefault(redivided.plan.machines, self._clusters[plan.machines])
+                plan, redone = redivided.plan, redone + scheduler.restarts + len(scheduler.timeline)
+            else:
+                return totals.result(plan, job, History(backend.name, scheduler.timeline, redone + scheduler.restarts))
 
     def _survey(self, target: str) -> tuple[Machines, list[float]]:
         """A cluster's machines, and the usable memory of each."""
@@ -232,16 +240,7 @@ class Workers:
         return self._backend
 
 
-def _run(
-    backend: "Backend",
-    plan: Plan,
-    job: Job,
-    tables: Tables,
-    progress: Callable[[str, float, float], None] | None,
-    checkpoint: "Backup | None" = None,
-) -> Result:
+def _scheduler(backend: "Backend", plan: Plan, job: Job, tables: Tables, *hooks: Any) -> "Scheduler":
     from rayjt.runtime.scheduler import Scheduler
 
-    scheduler = Scheduler(backend, schedule_of(plan, job), parts_of(plan, job, tables), progress, checkpoint)
-    totals = scheduler.run()
-    return totals.result(plan, job, History(backend.name, scheduler.timeline, scheduler.restarts))
+    return Scheduler(backend, schedule_of(plan, job), parts_of(plan, job, tables), *hooks)

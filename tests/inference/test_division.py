@@ -116,7 +116,7 @@ def test_small_budgets_agree_with_enumeration(workers):
 
 
 @pytest.mark.parametrize(("name", "budget"), [("example:grid-19", 8e6), ("example:grid-12x300", 8e6)])
-def test_a_budget_is_kept_by_slicing_or_by_recomputing(name, budget):
+def test_a_budget_is_kept_by_slicing_or_by_recomputing(name, budget, traced_buffers):
     model = rayjt.load(name)
     expected = Calibrator(model, workers=1).calibrate()
     assert expected.plan.summary()["peak_bytes"] > 2 * budget

@@ -63,7 +63,7 @@ def check(posterior, expected):
     np.testing.assert_allclose([*posterior.marginals.values()], [*expected.marginals.values()], atol=1e-12)
 
 
-def test_a_budget_far_below_the_widest_message_is_kept_with_little_repeated(wide):
+def test_a_budget_far_below_the_widest_message_is_kept_with_little_repeated(wide, traced_buffers):
     model, expected = wide
     assert 8 * expected.plan.summary()["largest_table"] > 2 * BUDGET
     with Calibrator(model, workers=1, ray="off", memory=BUDGET) as tight:

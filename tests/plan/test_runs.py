@@ -153,7 +153,7 @@ def test_smaller_shards_need_less_room_for_the_copies_of_their_messages(strip):
     assert partition.partition(*strip, machines, Effort(factor=0.1)).schedule.seconds < 60  # Uncut, it takes weeks.
 
 
-def test_a_long_model_computes_messages_again_in_place_of_keeping_them(monkeypatch):
+def test_a_long_model_computes_messages_again_in_place_of_keeping_them(monkeypatch, traced_buffers):
     monkeypatch.setattr(partition, "_WORTH_RUNS", 0)
     monkeypatch.setattr(costs, "BLOCK_ENTRIES", 2**13)
     model = rayjt.load("example:grid-16x400")

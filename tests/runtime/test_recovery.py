@@ -100,6 +100,32 @@ def test_a_node_lost_late_costs_about_its_own_tasks(three_nodes, monkeypatch):
     assert_same(disturbed, expected)
 
 
+def test_survivors_with_no_room_for_a_lost_nodes_messages_start_again_within_the_budget(three_nodes):
+    model, saboteur = rayjt.load("example:grid-18x160"), Saboteur("collect")
+    with rayjt.Calibrator(model, ray=three_nodes.address, memory="70MB", effort=0.5, progress=saboteur) as calibrator:
+        expected = calibrator.calibrate()
+        assert len({span.node for span in expected.run.timeline}) > 1
+        saboteur.act = lambda: [three_nodes.kill_node() for _ in range(2)]
+        disturbed, afterwards = calibrator.calibrate(), calibrator.calibrate()
+    assert disturbed.run.restarts > 0 == afterwards.run.restarts
+    for posterior in (disturbed, afterwards):
+        placed = posterior.plan._plan.schedule
+        assert len(set(placed.nodes)) == 1 and placed.peak_bytes <= 70e6
+        assert_same(posterior, expected)
+
+
+def test_a_nested_division_survives_the_loss_of_a_node(three_nodes):
+    model, saboteur = rayjt.load("example:grid-23-seed5"), Saboteur("calibrate")
+    with rayjt.Calibrator(model, ray=three_nodes.address, memory="24MB", effort=0.3, progress=saboteur) as calibrator:
+        undisturbed, best = calibrator.calibrate(), calibrator.mpe()
+        saboteur.act = three_nodes.kill_node
+        disturbed = calibrator.calibrate()
+    assert undisturbed.plan._plan.inner and saboteur.act is None
+    alone = rayjt.Calibrator(model, ray="off", workers=1, effort=0.3)
+    assert best.assignment == alone.mpe().assignment
+    assert_same(disturbed, alone.calibrate())
+
+
 def test_the_tasks_of_a_frozen_actor_go_to_other_nodes(three_nodes, model, expected, monkeypatch):
     monkeypatch.setattr(stragglers, "_LOADING_SECONDS", 0)
     saboteur = Saboteur("collect")

@@ -218,7 +218,7 @@ def test_a_cut_tree_starts_again_on_nodes_that_join_in_time(cluster, monkeypatch
 
     caplog.set_level(logging.INFO, "rayjt")
     monkeypatch.setattr("rayjt.runtime.workers._WORTH_WATCHING", 0.0)
-    monkeypatch.setattr("rayjt.runtime.ray.growth._STARTING_SECONDS", 0.0)
+    monkeypatch.setattr("rayjt.runtime.ray.redivision._STARTING_SECONDS", 0.0)
     monkeypatch.setattr(waiting, "_SECONDS_BETWEEN_COUNTS", 0.0)
     while cluster.workers:
         cluster.kill_node()

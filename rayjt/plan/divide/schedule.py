@@ -153,7 +153,7 @@ class _Listing:
         spare = (self.machines.memory - peaks[node_of]) / np.bincount(node_of)[node_of]
         room = np.full(len(self.nodes), -math.inf) if self.actor_each else self.scratch + spare
         replies = {child: message.samples for child, message in down.items()}
-        costs = self.placement.seconds + spilling, float(peaks.max()), room.tolist()
+        costs = self.placement.seconds + spilling, float(peaks.max()), float(np.max(in_messages)), room.tolist()
         return Schedule(self.tasks, self.nodes, *costs, self.actor_each, replies)
 
     def _by_height(self) -> list[int]:

@@ -57,6 +57,8 @@ class Schedule(NamedTuple):
     #: The time with workers to spare for every actor, and the peak memory for tables on a node.
     seconds: float
     peak_bytes: float
+    #: The most that messages take on a node.
+    message_bytes: float
     #: The memory that each actor has for another's task.
     room: Sequence[float]
     #: Whether each subtree has an actor of its own.
