@@ -9,7 +9,7 @@ import numpy as np
 from rayjt.plan.costs import ENTRY_BYTES
 from rayjt.plan.divide.blocks import cuts_around, in_blocks
 from rayjt.plan.divide.recomputing import held_within
-from rayjt.plan.divide.runs import find_runs
+from rayjt.plan.divide.runs import SHORT_RUNS, RunLimits, find_runs
 from rayjt.plan.divide.subtrees import Subtree, narrow_cuts, split, summing_tops
 from rayjt.plan.hypergraph import Hypergraph
 from rayjt.plan.resources import Machines
@@ -33,9 +33,11 @@ class Cutting(NamedTuple):
     rank: np.ndarray
 
 
-def around_runs(hypergraph: Hypergraph, tree: Tree, block: float, machines: Machines) -> Iterator[Cutting]:
+def around_runs(
+    hypergraph: Hypergraph, tree: Tree, block: float, machines: Machines, limits: RunLimits = SHORT_RUNS
+) -> Iterator[Cutting]:
     """Subtrees in blocks of so many entries: with every cut that may fit, and then without the widest in turn."""
-    runs = find_runs(hypergraph, tree, block)
+    runs = find_runs(hypergraph, tree, block, limits)
     tree, cuts = runs.tree, np.array(cuts_around(runs, block), np.int64)
     while len(cuts):
         entries = tree.entries[cuts]

@@ -19,6 +19,7 @@ from rayjt.model.errors import TooLarge
 from rayjt.plan import costs
 from rayjt.plan.divide.cuttings import Cutting, NarrowCuts, around_runs
 from rayjt.plan.divide.nesting import LEAST_SHARE, nested_trials
+from rayjt.plan.divide.runs import LONG_RUNS, SHORT_RUNS, RunLimits
 from rayjt.plan.divide.slicing import longest_lifetime, working_bytes
 from rayjt.plan.divide.subtrees import centred, rooted_at_an_end, whole
 from rayjt.plan.divide.trials import Candidate, Partition, Trial, by_merit, neighbours, try_out
@@ -44,6 +45,8 @@ _WORTH_RUNS = 0.1
 _LEAST_BLOCK, _LARGER_BLOCKS = 2**13, 4
 #: More threads than this would queue for the Python between their blocks, so theirs are larger.
 _MOST_THREADS = 8
+#: Up to this many threads spend little on handing messages to each other.
+_FEW_THREADS = 3
 #: About what a whole run takes for each entry of its message.
 _RUN_ENTRY_SECONDS = 20e-9
 #: More cuts are given up after this many trials in a row that leave this share of the time.
@@ -155,17 +158,20 @@ class _Contest:
         if block >= widest or not _WORTH_RUNS <= self.tree.seconds <= BEYOND_HOPE * self.effort.limit:
             return []
         tree = centred(self.hypergraph, self.tree, bool(self.effort.factor))
-        trials = self._with_larger_blocks(tree, block)
+        are_messages_dear = machines.workers > _FEW_THREADS or not machines.transfers.is_in_process
+        trials = self._with_larger_blocks(tree, block, LONG_RUNS) if are_messages_dear else []
+        if not trials or self._has_time(_TRIALS_SHARE):
+            trials += self._with_larger_blocks(tree, block, SHORT_RUNS)
         if self.effort.factor and not tree.maximises[-1] and all(trial.price == math.inf for trial in trials):
             # The two sides of a centred tree run at once, and so hold twice the messages of a single chain.
-            trials += self._with_larger_blocks(rooted_at_an_end(self.hypergraph, tree), block)
+            trials += self._with_larger_blocks(rooted_at_an_end(self.hypergraph, tree), block, SHORT_RUNS)
         return sorted(trials, key=by_merit)[:1]
 
-    def _with_larger_blocks(self, tree: Tree, block: float) -> list[Trial]:
+    def _with_larger_blocks(self, tree: Tree, block: float, limits: RunLimits) -> list[Trial]:
         machines, widest, trials, before = self.machines, tree.entries.max(), list[Trial](), math.inf
         while block < widest and (not trials or self._has_time(_RUNS_SHARE)):
             last = math.inf
-            for cutting in around_runs(self.hypergraph, tree, block, machines):
+            for cutting in around_runs(self.hypergraph, tree, block, machines, limits):
                 trials.append(
                     trial := self._with_best_workers(self._try(Candidate(cutting, machines, machines.workers)))
                 )

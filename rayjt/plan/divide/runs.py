@@ -22,8 +22,17 @@ from rayjt.plan.search.tree import Tree, tree_of
 
 #: Sums of logarithms that are closer than this count as equal.
 _ROUNDING = 1e-9
-#: The most steps of a run, whose tables a block keeps for its pass back.
-_MOST_STEPS = 24
+
+
+class RunLimits(NamedTuple):
+    #: The most steps of a run, whose tables a block keeps for its pass back.
+    steps: int
+    #: The entries, beside the fixed variables, that a run must carry untouched from end to end.
+    lanes: int
+
+
+#: Short runs never change the lanes of their vectors, and suit a core best. Long ones need far fewer messages.
+SHORT_RUNS, LONG_RUNS = RunLimits(24, LANES), RunLimits(48, 1)
 
 
 class Runs(NamedTuple):
@@ -33,7 +42,7 @@ class Runs(NamedTuple):
     nodes: list[list[int]]
 
 
-def find_runs(hypergraph: Hypergraph, tree: Tree, block_entries: float) -> Runs:
+def find_runs(hypergraph: Hypergraph, tree: Tree, block_entries: float, limits: RunLimits = SHORT_RUNS) -> Runs:
     """Runs over all steps that have a table of more than `block_entries`."""
     leaves, merges, runs = len(tree.merges) + 1, tree.merges.copy(), list[list[int]]()
     bits = np.log2(hypergraph.sizes).tolist()
@@ -43,7 +52,7 @@ def find_runs(hypergraph: Hypergraph, tree: Tree, block_entries: float) -> Runs:
         chain, below, places = _Chain(tree, bits, base, nodes, sides), base, iter(nodes)
         while chain.waiting:
             runs.append([])
-            for step in chain.next_run(math.log2(block_entries)):
+            for step in chain.next_run(math.log2(block_entries), limits):
                 node = next(places)
                 merges[node - leaves], below = (below, sides[step]), node
                 runs[-1].append(node)
@@ -85,12 +94,11 @@ class _Chain:
             for variable in scope:
                 self._users[variable].add(step)
 
-    def next_run(self, block_bits: float) -> Iterator[int]:
+    def next_run(self, block_bits: float, limits: RunLimits) -> Iterator[int]:
         """Take steps, each time the one that spoils the fewest fixable variables, while a block stays small enough."""
         fixable, widest, neighbours = set(self._wide), self._size(self._wide), set[int]()
-        # The lanes of the vectors must be carried through the run as well.
-        room = block_bits - math.log2(LANES)
-        for taken in range(min(_MOST_STEPS, len(self.waiting))):
+        room = block_bits - math.log2(limits.lanes)
+        for taken in range(min(limits.steps, len(self.waiting))):
             width, first = self._size(self._wide), next(iter(self.waiting))
             ready = [first, *(step for step in neighbours if self._may_jump(step, width))]
             step = min(ready, key=lambda step: (self._size(self._eliminated(step) & fixable), step))
