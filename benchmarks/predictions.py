@@ -22,8 +22,9 @@ from rayjt.inference.queries.marginals import CALIBRATION
 from rayjt.kernel.semiring import SUM_PRODUCT
 from rayjt.kernel.tables import Tables
 from rayjt.plan.costs import RAY_TRANSFERS, TransferCosts
+from rayjt.plan.divide.candidates import candidates
 from rayjt.plan.divide.schedule import schedule
-from rayjt.plan.divide.slicing import candidates, resliced
+from rayjt.plan.divide.slicing import resliced
 from rayjt.plan.divide.subtrees import Subtree, whole
 from rayjt.plan.making import divide
 from rayjt.plan.plan import Plan

@@ -12,9 +12,11 @@ import numpy as np
 
 from rayjt.model.errors import TooLarge
 from rayjt.plan import costs
+from rayjt.plan.divide.candidates import candidates
 from rayjt.plan.divide.nesting import with_inner_division
 from rayjt.plan.divide.schedule import schedule
-from rayjt.plan.divide.slicing import candidates, resliced, slice_seconds
+from rayjt.plan.divide.slice_costs import slice_seconds
+from rayjt.plan.divide.slicing import resliced
 from rayjt.plan.divide.subtrees import Subtree, centred, narrow_cuts, split
 from rayjt.plan.plan import Plan
 from rayjt.plan.saved_plan import redivided

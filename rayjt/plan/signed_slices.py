@@ -11,7 +11,8 @@ import numpy as np
 from rayjt.kernel.elements import LANES
 from rayjt.model.errors import TooLarge
 from rayjt.plan import costs
-from rayjt.plan.divide.slicing import candidates, resliced
+from rayjt.plan.divide.candidates import candidates
+from rayjt.plan.divide.slicing import resliced
 from rayjt.plan.divide.subtrees import Subtree
 from rayjt.report.text import format_need, format_size
 

@@ -8,7 +8,7 @@ from rayjt.model.errors import TooLarge
 from rayjt.model.stored_search import StoredDivision
 from rayjt.plan import costs
 from rayjt.plan.divide.schedule import schedule
-from rayjt.plan.divide.slicing import slice_seconds
+from rayjt.plan.divide.slice_costs import slice_seconds
 from rayjt.plan.divide.trials import Partition
 from rayjt.plan.hypergraph import Hypergraph
 from rayjt.plan.journal import digest

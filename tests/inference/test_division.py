@@ -11,8 +11,9 @@ import rayjt
 from rayjt import Calibrator
 from rayjt.plan import making
 from rayjt.plan.divide import schedule as schedule_module
+from rayjt.plan.divide.candidates import candidates
 from rayjt.plan.divide.schedule import schedule
-from rayjt.plan.divide.slicing import candidates, resliced
+from rayjt.plan.divide.slicing import resliced
 from rayjt.plan.divide.subtrees import centred, split
 from rayjt.plan.divide.trials import Partition
 from tests.oracle import check_queries, gated_model, possible_cases

@@ -9,9 +9,10 @@ import rayjt
 from rayjt import Calibrator
 from rayjt.plan import costs, making
 from rayjt.plan.divide import partition
+from rayjt.plan.divide.candidates import candidates
 from rayjt.plan.divide.nesting import with_inner_division
 from rayjt.plan.divide.schedule import schedule
-from rayjt.plan.divide.slicing import candidates, resliced
+from rayjt.plan.divide.slicing import resliced
 from rayjt.plan.divide.subtrees import whole
 from rayjt.plan.resources import Effort, Machines
 from rayjt.plan.subtree_records import subtree_records, subtrees_from

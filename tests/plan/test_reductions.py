@@ -12,7 +12,8 @@ from rayjt import Calibrator, Model
 from rayjt.kernel import pairs
 from rayjt.kernel.elements import LANES
 from rayjt.plan import cache, costs, forms, grouping, several_trees
-from rayjt.plan.divide.slicing import candidates, resliced
+from rayjt.plan.divide.candidates import candidates
+from rayjt.plan.divide.slicing import resliced
 from rayjt.plan.reduce.by_numbers.factorise import REDUCTIONS
 from tests.corpus import CORPUS, needs_corpus, reference
 from tests.oracle import Enumeration, check_queries, gated_model, possible_cases, random_evidence, random_model

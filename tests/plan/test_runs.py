@@ -17,7 +17,7 @@ from rayjt.plan.divide.cuttings import Cutting, around_runs
 from rayjt.plan.divide.recomputing import held_within
 from rayjt.plan.divide.runs import find_runs
 from rayjt.plan.divide.schedule import schedule
-from rayjt.plan.divide.slicing import working_bytes
+from rayjt.plan.divide.slice_costs import working_bytes
 from rayjt.plan.divide.subtrees import centred, split, whole
 from rayjt.plan.divide.tasks import COLLECT
 from rayjt.plan.divide.trials import Candidate, try_out

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import rayjt
-from rayjt.plan.divide.slicing import candidates
+from rayjt.plan.divide.candidates import candidates
 from rayjt.plan.divide.subtrees import whole
 from rayjt.plan.reduce.factor_graph import factor_graph
 from rayjt.plan.reduce.query_graph import QueryGraph

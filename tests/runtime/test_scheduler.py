@@ -10,8 +10,9 @@ import pytest
 
 import rayjt
 from rayjt.plan.costs import RAY_TRANSFERS
+from rayjt.plan.divide.candidates import candidates
 from rayjt.plan.divide.schedule import FAN_IN, schedule
-from rayjt.plan.divide.slicing import candidates, resliced
+from rayjt.plan.divide.slicing import resliced
 from rayjt.plan.divide.subtrees import centred, narrow_cuts, split
 from rayjt.plan.query import Goal
 from rayjt.plan.resources import Machines

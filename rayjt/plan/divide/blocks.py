@@ -3,8 +3,9 @@
 import numpy as np
 
 from rayjt.plan.costs import MESSAGE_ENTRY_SECONDS, SLICE_SECONDS, TASK_SECONDS
+from rayjt.plan.divide.candidates import candidates
 from rayjt.plan.divide.runs import Runs
-from rayjt.plan.divide.slicing import candidates, resliced
+from rayjt.plan.divide.slicing import resliced
 from rayjt.plan.divide.subtrees import Subtree
 
 #: Blocks may multiply the entries that a subtree reads and writes by this much.

@@ -12,7 +12,8 @@ from collections.abc import Iterator
 from rayjt.plan import costs
 from rayjt.plan.divide.cuttings import Cutting, around_runs
 from rayjt.plan.divide.schedule import schedule
-from rayjt.plan.divide.slicing import annealed_further, ever_finer, slice_seconds
+from rayjt.plan.divide.slice_costs import slice_seconds
+from rayjt.plan.divide.slicing import annealed_further, ever_finer
 from rayjt.plan.divide.subtrees import InnerDivision, Subtree
 from rayjt.plan.divide.trials import Candidate, Trial, by_merit, try_out
 from rayjt.plan.hypergraph import cut

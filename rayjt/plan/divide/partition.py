@@ -17,10 +17,11 @@ import math
 
 from rayjt.model.errors import TooLarge
 from rayjt.plan import costs
+from rayjt.plan.divide.candidates import longest_lifetime
 from rayjt.plan.divide.cuttings import Cutting, NarrowCuts, around_runs
 from rayjt.plan.divide.nesting import LEAST_SHARE, nested_trials
 from rayjt.plan.divide.runs import LONG_RUNS, SHORT_RUNS, RunLimits
-from rayjt.plan.divide.slicing import longest_lifetime, working_bytes
+from rayjt.plan.divide.slice_costs import working_bytes
 from rayjt.plan.divide.subtrees import centred, rooted_at_an_end, whole
 from rayjt.plan.divide.trials import Candidate, Partition, Trial, by_merit, neighbours, try_out
 from rayjt.plan.divide.workers import useful_nodes, useful_workers

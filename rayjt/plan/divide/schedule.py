@@ -19,7 +19,7 @@ from rayjt.plan.costs import (
 from rayjt.plan.divide.placement import Placement, Work
 from rayjt.plan.divide.recomputing import Segments, most_held, segments_of
 from rayjt.plan.divide.routes import Routes, side_of
-from rayjt.plan.divide.slicing import slice_seconds, working_bytes
+from rayjt.plan.divide.slice_costs import slice_seconds, working_bytes
 from rayjt.plan.divide.subtrees import Subtree
 from rayjt.plan.divide.tasks import COLLECT, DISTRIBUTE, Inputs, Output, Schedule, Task
 from rayjt.plan.journal import current_journal

@@ -7,34 +7,23 @@ annealed again after each choice, which lets it reshape itself around the slices
 
 import math
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 
 from rayjt import jit
-from rayjt.kernel.program import STREAM_SMALL
 from rayjt.plan.costs import (
     CACHE_BYTES,
-    ENTRY_BYTES,
     FRESH_BYTE_SECONDS,
-    LEAST_WIDE,
-    MESSAGE_ENTRY_SECONDS,
-    SLICE_SECONDS,
-    block_pace,
 )
+from rayjt.plan.divide.candidates import candidates, thriftiest
+from rayjt.plan.divide.slice_costs import slice_seconds, working_bytes
 from rayjt.plan.divide.subtrees import Subtree
 from rayjt.plan.hypergraph import cut
-from rayjt.plan.lower.steps import COMPLETE, list_steps
-from rayjt.plan.outputs import marginals_of
 from rayjt.plan.resources import Effort
 from rayjt.plan.search.anneal import anneal, sweep_seconds
 from rayjt.plan.search.saved_rounds import saved_round
 from rayjt.plan.search.tree import tree_of
 
-#: Beyond this many entries, positions in an arena would overflow.
-_MOST_PLACED = 2**60
-#: A slice that keeps more entries than this is no block, however narrow: they have left the caches by the pass back.
-_MOST_IN_BLOCK = 4 * CACHE_BYTES / ENTRY_BYTES
 #: On its way to the caches, slicing shrinks the tables by the first factor at a time, and may multiply the time by the
 #: second before it is given up.
 _STRIDE, _DETOUR = 1.2, 1.5
@@ -42,12 +31,12 @@ _STRIDE, _DETOUR = 1.2, 1.5
 _HOPELESS = 100
 #: The most sweeps after one change of slices, at effort 1, and the fewest that achieve anything.
 _MOST_SWEEPS, _FEWEST_SWEEPS = 10_000, 30
+#: A tree that was good before its last slice needs only this share of a search's heat. More would melt it.
+_HEAT = 0.45
 #: One change of slices is annealed for this share of the time that it would cost.
 _ROUND_SHARE = 1 / 4
-#: Shrinking a slice by more than this times what is needed earns no credit; nor may a retrial use more memory than so.
+#: A retrial may use this many times the memory of the best so far.
 _SLACK = 1.5
-#: Every slice counts as at least this much extra work, so that among free ones the greatest saving wins.
-_LEAST_LOG_WORK = 0.01
 #: Choices are not taken back once the time is within this factor of a perfect split.
 _NEARLY_IDEAL = 1.1
 #: Slices a worker: at the first count a slice that does not help ends the search for an even load, at the second any.
@@ -55,36 +44,6 @@ _ENOUGH_SLICES, _MOST_SLICES = 4, 16
 #: The weight of the total work beside the time, so that cores are not spent on a gain too small to notice.
 _WORK_EXPONENT = 0.25
 _PROGRESS_SECONDS = 0.5
-
-
-def message_entries(subtree: Subtree) -> float:
-    """The entries of one slice's messages, from the children and to the parent."""
-    return float(subtree.tree.entries[subtree.message_leaves].sum() + subtree.tree.entries[-1])
-
-
-def slice_seconds(subtree: Subtree) -> float:
-    """One slice, forward and back."""
-    if subtree.inner:
-        return subtree.inner.schedule.seconds
-    tree, steps = subtree.tree, subtree.tree.seconds
-    if subtree.sliced and (pace := block_pace(float(tree.entries.max()))) < 1 and tree.stored <= _MOST_IN_BLOCK:
-        inputs, leaves = tree.entries[tree.merges], len(tree.merges) + 1
-        is_streamed = (inputs.min(axis=1) <= STREAM_SMALL) & (tree.entries[leaves:] >= LEAST_WIDE)
-        steps -= (1 - pace) * float(tree.times[leaves:] @ is_streamed)
-    return steps + SLICE_SECONDS + 2 * MESSAGE_ENTRY_SECONDS * message_entries(subtree)
-
-
-def working_bytes(subtree: Subtree) -> float:
-    """What a worker needs to run one slice."""
-    if subtree.inner:
-        return subtree.inner.schedule.peak_bytes
-    tree, entries = subtree.tree, subtree.tree.stored
-    if entries < _MOST_PLACED:
-        variables = np.flatnonzero(tree.rank)
-        outputs = marginals_of(variables, np.zeros_like(variables), np.zeros(len(variables) + 1, np.int64))
-        sizes, is_message = subtree.hypergraph.sizes, subtree.message_nodes()
-        entries = list_steps(tree, sizes, tree.rank, outputs, is_message, False, COMPLETE).arena_size
-    return ENTRY_BYTES * entries
 
 
 def fit(subtree: Subtree, memory: float, workers: int, effort: Effort) -> Subtree:
@@ -112,9 +71,9 @@ def fit(subtree: Subtree, memory: float, workers: int, effort: Effort) -> Subtre
 
 
 def ever_finer(subtree: Subtree, workers: int, effort: Effort) -> Iterator[Subtree]:
-    """With one more sliced variable each time: the one that saves most memory for the work that it repeats."""
+    """With one more sliced variable each time: the one that saves most memory for the time that it costs."""
     slicer = _Slicer(workers, effort)
-    while (variable := _thriftiest(subtree, math.inf)) is not None:
+    while (variable := thriftiest(subtree, math.inf, workers)) is not None:
         yield (subtree := slicer.reslice(subtree, (*subtree.sliced, variable)))
 
 
@@ -133,57 +92,8 @@ def resliced(subtree: Subtree, sliced: tuple[int, ...], search_seconds: float = 
     tree = tree_of(hypergraph, subtree.tree.merges, kept)
     if search_seconds > 0:
         arguments = hypergraph, tree, search_seconds, seed, kept
-        tree = min(tree, saved_round(lambda: anneal(*arguments), *arguments), key=lambda either: either.seconds)
+        tree = min(tree, saved_round(lambda: anneal(*arguments, _HEAT), *arguments), key=lambda either: either.seconds)
     return subtree._replace(tree=tree)
-
-
-class Candidates(NamedTuple):
-    """The variables that may be sliced next, and the factors by which each would change two costs."""
-
-    variables: np.ndarray
-    #: The time of all slices together: 1 if every step has the variable, and its number of states if none has.
-    work: np.ndarray
-    #: The memory of one slice.
-    memory: np.ndarray
-
-
-def candidates(subtree: Subtree) -> Candidates:
-    tree, leaves = subtree.tree, len(subtree.tree.merges) + 1
-    # `tree.variables` lists the variables of each node in turn. For each place in it: the node, and which variable.
-    node_at = np.repeat(np.arange(len(tree.own)), tree.last - tree.own)
-    variables, variable_at = np.unique(tree.variables, return_inverse=True)
-    highest = np.zeros(len(variables), np.int64)
-    highest[variable_at] = node_at  # Parents come last, and the last assignment stays.
-    # A variable is eliminated by the step above its highest table, unless that is the root or its only table.
-    parents = tree.parents()
-    goes_higher = np.where(highest < leaves, np.bincount(variable_at) > 1, parents[highest] != highest)
-    last_step = np.where(goes_higher, parents[highest], highest)
-
-    seconds_with = np.bincount(variable_at, tree.times[node_at]) + tree.times[last_step] * goes_higher
-    repeated_share = np.maximum(1 - seconds_with / slice_seconds(subtree), 0)
-    # A leaf that sums variables of its own is loaded whole first.
-    entries = np.maximum(tree.entries, tree.work * (tree.own < tree.first))
-    shrunk_share = np.bincount(variable_at, entries[node_at]) / entries.sum()
-
-    sizes = subtree.hypergraph.sizes[variables]
-    # Slices are combined last of all, by the root's operation. So under a maximum, no summed variable can be sliced.
-    allowed = (sizes > 1) & (tree.maximises[last_step] == tree.maximises[-1])
-    work, memory = 1 + (sizes - 1) * repeated_share, 1 - (1 - 1 / sizes) * shrunk_share
-    return Candidates(variables[allowed], work[allowed], memory[allowed])
-
-
-def longest_lifetime(subtree: Subtree) -> float:
-    """The largest share of the time that is in steps which all have one variable that may be sliced."""
-    variables, work, _ = candidates(subtree)
-    return float((1 - (work - 1) / (subtree.hypergraph.sizes[variables] - 1)).max(initial=0.0))
-
-
-def _thriftiest(subtree: Subtree, excess: float) -> int | None:
-    """The variable that saves most memory for its extra work, where a slice takes `excess` times too much."""
-    choices = candidates(subtree)
-    saving = np.log(np.minimum(1 / choices.memory, _SLACK * excess))
-    price = (np.log(choices.work) + _LEAST_LOG_WORK) / np.maximum(saving, np.finfo(float).eps)
-    return int(choices.variables[np.argmin(price)]) if len(price) else None
 
 
 def _elapsed(subtree: Subtree, workers: int) -> float:
@@ -221,7 +131,7 @@ class _Slicer:
     def shrink(self, subtree: Subtree, memory: float, most: float) -> Subtree:
         """Take the most memory saved for the extra work, until a slice fits or the work exceeds `most` seconds."""
         while (excess := working_bytes(subtree) / max(memory, 1)) > 1 and _elapsed(subtree, 1) < most:
-            if (variable := _thriftiest(subtree, excess)) is None:
+            if (variable := thriftiest(subtree, excess)) is None:
                 break
             subtree = self.reslice(subtree, (*subtree.sliced, variable))
         return subtree

@@ -12,7 +12,8 @@ from rayjt.plan import costs
 from rayjt.plan.divide.cuttings import Cutting
 from rayjt.plan.divide.recomputing import held_within
 from rayjt.plan.divide.schedule import FAN_IN, WIDE_SHARDS, schedule, shard_limits
-from rayjt.plan.divide.slicing import fit, slice_seconds, working_bytes
+from rayjt.plan.divide.slice_costs import slice_seconds, working_bytes
+from rayjt.plan.divide.slicing import fit
 from rayjt.plan.divide.subtrees import Subtree, sent_bytes
 from rayjt.plan.divide.tasks import Schedule
 from rayjt.plan.divide.workers import useful_shards, useful_workers

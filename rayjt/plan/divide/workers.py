@@ -3,7 +3,7 @@
 import math
 
 from rayjt.plan.costs import ENTRY_BYTES, REFERENCE_SHARE
-from rayjt.plan.divide.slicing import longest_lifetime
+from rayjt.plan.divide.candidates import longest_lifetime
 from rayjt.plan.divide.subtrees import Subtree
 from rayjt.plan.resources import Machines
 

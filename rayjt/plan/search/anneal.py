@@ -55,14 +55,18 @@ class Nodes(NamedTuple):
     work: np.ndarray
 
 
-def anneal(hypergraph: Hypergraph, tree: Tree, seconds: float, seed: int, kept: np.ndarray = NO_VARIABLES) -> Tree:
-    """The best tree seen in as many moves as the cost model fits into `seconds`."""
+def anneal(
+    hypergraph: Hypergraph, tree: Tree, seconds: float, seed: int, kept: np.ndarray = NO_VARIABLES, heat: float = 1.0
+) -> Tree:
+    """The best tree seen in as many moves as the cost model fits into `seconds`, from `heat` times the usual start."""
     sweeps = seconds / sweep_seconds(tree)
     hottest = next(temperature for least, temperature in _HOTTEST if sweeps > least)
     if sweeps > _BRIEF_SWEEPS and seed % _COOL_PERIOD == _COOL_PERIOD - 1:
         hottest *= _COOLER
     sizes, moves = hypergraph.sizes.astype(np.float64), int(sweeps * len(tree.merges))
-    merges = stoppable(seconds, _anneal, tree, sizes, _tolerances(hottest), moves, sweeps <= _BRIEF_SWEEPS, seed)
+    merges = stoppable(
+        seconds, _anneal, tree, sizes, _tolerances(max(heat * hottest, _COLDEST)), moves, sweeps <= _BRIEF_SWEEPS, seed
+    )
     return tree_of(hypergraph, merges, kept)
 
 
