@@ -1,7 +1,9 @@
 """Predictions, not measurements: real plans for clusters that were not at hand, played out by the planner's cost model.
 
 A node has eight cores, 64 GB for tables and a link of 10 Gbit/s. Every size starts from the same searched tree.
-Efficiency is against one worker on one such node, with the same engine. The `predictions` suite checks the model.
+Efficiency is against one worker on one such node, with the same engine; on Ray, even that copies a long grid's
+messages. The model charges nothing for a long run's changes of lanes, which flatters eight threads by about a tenth.
+The `predictions` suite checks the model.
 """
 
 import time

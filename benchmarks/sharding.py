@@ -36,6 +36,7 @@ MODELS["linkage_15"] = str(CORPUS / "uai" / "linkage_15.uai.gz")
 #: A strip's tables are narrow. It is all its messages together that no node can hold.
 STRIP_BUDGETS = {"grid-20x100": 70e6, "grid-21x80-seed8": 150e6}
 NODES, TOLERANCE = 3, 1e-9
+REVISION = 2
 
 
 def run() -> Iterator[Figure]:

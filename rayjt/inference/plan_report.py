@@ -78,6 +78,7 @@ class PlanReport:
             "waves": sum(plan.cliques.waves() for plan in trees),
             "trees": len(trees),
             "regions": sum(len((plan.inner or plan).subtrees) for plan in trees),
+            "nested": sum(plan.inner is not None for plan in trees),
             "slices": max(subtree.slices for plan in trees for subtree in plan.subtrees),
             "actors": len({task.actor for schedule in schedules for task in schedule.tasks}),
             "predicted_seconds": self._plan.seconds,

@@ -59,7 +59,7 @@ def wide():
 
 
 def check(posterior, expected):
-    assert posterior.plan._plan.inner
+    assert posterior.plan.summary()["nested"] == 1
     assert posterior.log_evidence == pytest.approx(expected.log_evidence, rel=1e-13)
     np.testing.assert_allclose([*posterior.marginals.values()], [*expected.marginals.values()], atol=1e-12)
 

@@ -120,7 +120,7 @@ def test_a_nested_division_survives_the_loss_of_a_node(three_nodes):
         undisturbed, best = calibrator.calibrate(), calibrator.mpe()
         saboteur.act = three_nodes.kill_node
         disturbed = calibrator.calibrate()
-    assert undisturbed.plan._plan.inner and saboteur.act is None
+    assert undisturbed.plan.summary()["nested"] and saboteur.act is None
     alone = rayjt.Calibrator(model, ray="off", workers=1, effort=0.3)
     assert best.assignment == alone.mpe().assignment
     assert_same(disturbed, alone.calibrate())
