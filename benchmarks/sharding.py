@@ -3,9 +3,10 @@
 That message is the junction tree's widest. It and its reply would fill four nodes, so here it is always sliced, and
 never travels. Two long strips are added, whose messages do travel in shards, and together are beyond all three nodes.
 Each runs as the one tree of its own tables, with no reductions. Work is the divided plan's multiply-adds over those of
-the undivided tree. A node's peak is its actor's private memory, less that of an idle actor, plus what its object store
-holds, sampled up to 30 times a second. Each job is then run again, and a node is killed half-way. Answers are compared
-with those of one process.
+the undivided tree; the planner takes the quickest division, which need not have least. A node's peak is its actor's
+private memory, less that of an idle actor, plus what its object store holds. That includes the plan, which no budget
+counts. It is sampled up to 30 times a second. Each job is then run again, and a node is killed half-way. Answers are
+compared with those of one process.
 """
 
 from collections.abc import Callable, Iterator
@@ -34,7 +35,7 @@ _EXAMPLES = "grid-25", "grid-26-seed8", "pedigree-30x4", "pedigree-31x4-seed8"
 MODELS = {name: f"example:{name}" for name in _EXAMPLES}
 MODELS["linkage_15"] = str(CORPUS / "uai" / "linkage_15.uai.gz")
 #: A strip's tables are narrow. It is all its messages together that no node can hold.
-STRIP_BUDGETS = {"grid-20x100": 70e6, "grid-21x80-seed8": 150e6}
+STRIP_BUDGETS = {"grid-20x200": 100e6, "grid-20x250-seed8": 120e6}
 NODES, TOLERANCE = 3, 1e-9
 REVISION = 2
 
